@@ -1,0 +1,68 @@
+"""From the core's arrays to results, with a warning where an answer is not certified."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxreg.base.control import namespace
+from jaxreg.inputs.options import Options
+from jaxreg.inputs.request import Request
+from jaxreg.results.path import Path
+from jaxreg.selection.paths import Estimates, Overall
+
+
+class ConvergenceWarning(UserWarning):
+    """Some answers did not reach `tol`. Their `converged` flag is False."""
+
+
+def arrange(call: Request, x: Any, axis: int = 0, reorder: bool = True) -> Any:
+    """Move the core's target axis to the end, and put the lambda axis in the order given."""
+    if x is None:
+        return None
+    xp, order = namespace(x, call.order), call.order
+    x = x if call.targets is None else xp.moveaxis(x, 0, -1)
+    if order is None or not reorder:
+        return x
+    shape = [1] * x.ndim
+    shape[axis], shape[-1] = (
+        len(order),
+        order.shape[-1] if order.ndim == 2 or axis == x.ndim - 1 else 1,
+    )
+    return xp.take_along_axis(x, order.reshape(shape), axis)
+
+
+def build_path(
+    call: Request, estimates: Estimates, overall: Overall, options: Options, reorder: bool = True
+) -> Path:
+    """The path, still in the working precision."""
+    return Path(
+        **{name: arrange(call, x, reorder=reorder) for name, x in vars(estimates).items()},
+        **vars(overall),
+        penalty=call.penalty,
+        feature_names=call.names,
+        n_targets=call.targets,
+        has_offset=options.get("offset") is not None,
+        interpolates=call.interpolates,
+        sparse=call.job.plan.kind != "ridge",
+    )
+
+
+def warn_unconverged(call: Request, *gaps: Any) -> None:
+    """Warn the verb's caller, unless the call is traced."""
+    if call.boundary.traced:
+        return
+    tol = call.job.limits.tol
+    if failed := sum(np.count_nonzero(~(gap <= tol)) for gap in gaps):
+        worst = np.max([np.max(gap) for gap in gaps])
+        advice = (
+            "raise max_iter or tol"
+            if call.job.plan.solver == "auto"
+            else "raise max_iter, or use solver='auto'"
+        )
+        warnings.warn(
+            f"{failed} of {sum(gap.size for gap in gaps)} fits did not converge: the worst gap is "
+            f"{worst:.1e} and tol is {tol:.1e}. See `converged` and `gap`; {advice}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

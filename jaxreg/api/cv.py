@@ -1,0 +1,110 @@
+"""`cv`: choosing lambda by cross-validation."""
+
+import warnings
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from jaxreg.api.assemble import arrange, build_path, warn_unconverged
+from jaxreg.base.control import is_tracer
+from jaxreg.inputs import arrays
+from jaxreg.inputs.folds import read_folds
+from jaxreg.inputs.options import Options
+from jaxreg.inputs.request import grid, request
+from jaxreg.model.penalties import Penalty
+from jaxreg.results.cv import CV
+from jaxreg.selection import rules
+from jaxreg.selection.cross_validation import Scheme, cross_validate
+from jaxreg.selection.metrics import METRICS
+
+
+class GridEdgeWarning(UserWarning):
+    """The error is still falling at an end of the grid, so a wider grid would do better."""
+
+
+def cv(
+    X: Any,
+    y: Any,
+    penalty: Penalty,
+    lams: Any = 100,
+    *,
+    folds: Any = 10,
+    metric: Literal["mse", "deviance", "mae"] | None = None,
+    seed: int = 0,
+    n_folds: int | None = None,
+    keep_path: bool = False,
+    **options: Unpack[Options],
+) -> CV:
+    """Choose lambda by cross-validation.
+
+    The grid comes from all rows. Each training set is centred and scaled by its own rows alone.
+
+    Args:
+        X, y, penalty, lams: as for `path`.
+        folds: a count, `"loo"`, an id for each row, a scikit-learn splitter, or a list of
+            (training rows, test rows). For ridge, `"loo"` is a closed form that keeps the column
+            scales of all rows.
+        metric: `"mse"` (the default, and the Gaussian `"deviance"`) or `"mae"`.
+        seed: shuffles the rows when `folds` is a count.
+        n_folds: needed when the ids are traced. They must then run from 0 to `n_folds - 1`.
+        keep_path: with several targets, keep the whole path and not only the two chosen fits.
+        **options: see `Options`, which also states the objective.
+
+    Example:
+        >>> import jaxreg
+        >>> X, y = jaxreg.datasets.diabetes()
+        >>> cv = jaxreg.cv(X, y, jaxreg.Lasso(), folds=5)
+        >>> cv.fold_errors.shape, bool(cv.lam_1se > cv.lam_min)
+        ((5, 100), True)
+    """
+    metric = arrays.choice("metric", "mse" if metric is None else metric, METRICS)
+    assert metric is not None
+    call = request(X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None)
+    job, weight = call.job, call.job.data.weight
+    scheme = Scheme(
+        folds=read_folds(folds, X, y, weight, n_folds, seed),
+        metric=metric,
+        by_leverage=isinstance(folds, str) and job.plan.closed_form,
+        equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
+        keep_path=bool(keep_path) or call.targets is None,
+    )
+    scores, *found = call.boundary.run(cross_validate, job, scheme)
+    path = build_path(call, *found, options, reorder=scheme.keep_path)
+    lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
+    gap = arrange(call, scores.gap, axis=1)
+
+    best = rules.lowest(lams, error)
+    chosen = (rules.within_one_se(lams, error, se), best) if scheme.keep_path else (0, 1)
+    fit_1se, fit_min = map(path._fit_at, chosen)
+    result = CV(
+        lams=lams,
+        error=error,
+        se=se,
+        fold_errors=arrange(call, scores.fold_errors, axis=1),
+        gap=gap,
+        converged=gap <= job.limits.tol,
+        at_edge=(fit_min.lam == lams.min(0)) | (fit_min.lam == lams.max(0)),
+        path=path if scheme.keep_path else None,
+        fit_min=fit_min,
+        fit_1se=fit_1se,
+        metric=metric,
+    )
+    warn_unconverged(call, gap, path.gap)
+    if not call.boundary.traced and result.at_edge.any():
+        _warn_if_falling(scores.lams, scores.error, default_grid=job.lams is None)
+    return call.boundary.deliver(result)
+
+
+def _warn_if_falling(lams: Any, error: Any, default_grid: bool) -> None:
+    """Warn if, at the least error, one more factor of e in lambda promises 1% less error."""
+    if error.shape[-1] < 2:
+        return
+    ends = [("smaller", -1, -2)] + ([] if default_grid else [("larger", 0, 1)])
+    for way, end, inside in ends:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = np.abs(np.log(lams[..., end] / lams[..., inside]))
+            slope = (error[..., inside] - error[..., end]) / distance
+        worthwhile = slope > np.maximum(0.01 * error[..., end], 1e-4 * error.max(-1))
+        if np.any(worthwhile & (error[..., end] == error.min(-1))):
+            message = f"the error is still falling at the end of the grid: pass {way} lams"
+            warnings.warn(message, GridEdgeWarning, stacklevel=3)

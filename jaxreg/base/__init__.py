@@ -1,0 +1,1 @@
+"""JAX plumbing that every layer uses. Nothing here knows about regression."""

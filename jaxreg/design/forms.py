@@ -1,0 +1,114 @@
+"""One training set's X, weighted, centred and scaled to columns of unit length: call it Z.
+
+Solvers see only this interface. `Moments` holds Z'Z and never touches the rows again. `Rows`
+holds the shared X and applies the weights, centres and scales on the fly.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import dot, inner, take
+from jaxreg.base.tree import Record
+
+
+class Response(Record):
+    """The weighted, centred y. With several targets, each field gains a leading axis.
+
+    Attributes:
+        cross: Z'y, (p,).
+        total: y'y, which is twice the null model's objective.
+        y: (n,), with each row times the root of its weight. Only `Rows` needs it.
+    """
+
+    cross: Array
+    total: Array
+    y: Any = None
+
+
+class Rows(Record):
+    """`Z = root_weight * (X - centre) * unit`, never formed whole."""
+
+    X: Array
+    root_weight: Array
+    centre: Array
+    unit: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of Z."""
+        return len(self.root_weight), len(self.unit)
+
+    def dense(self) -> Array:
+        """Z itself."""
+        return self.root_weight[:, None] * (self.X - self.centre) * self.unit
+
+    def times(self, b: Array) -> Array:
+        """Z b, for b of shape (..., p)."""
+        b = b * self.unit
+        return (inner(b, self.X) - dot(b, self.centre)[..., None]) * self.root_weight
+
+    def correlate(self, r: Array) -> Array:
+        """Z'r, for r of shape (..., n)."""
+        r = r * self.root_weight
+        return (dot(r, self.X) - r.sum(-1, keepdims=True) * self.centre) * self.unit
+
+    def curvature(self, b: Array) -> Array:
+        """Z'Z b."""
+        return self.correlate(self.times(b))
+
+    def residual(
+        self, response: Response, b: Array, index: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Z'r and r'r, where r = y - Z b. Given `index`, b holds those columns alone."""
+        r = response.y - (self if index is None else self.take(index)).times(b)
+        return self.correlate(r), jnp.sum(r**2, -1)
+
+    def take(self, index: Array) -> "Rows":
+        """Some of the columns."""
+        centre, unit = take(self.centre, index), take(self.unit, index)
+        return Rows(take(self.X, index, 1), self.root_weight, centre, unit)
+
+    def gram(self) -> Array:
+        """Z'Z."""
+        columns = self.dense().T
+        return inner(columns, columns)
+
+
+class Moments(Record):
+    """Z'Z, with a unit diagonal except for zeros at masked columns."""
+
+    matrix: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the smallest Z that has these moments."""
+        return len(self.matrix), len(self.matrix)
+
+    def curvature(self, b: Array) -> Array:
+        """Z'Z b, for b of shape (..., p)."""
+        return inner(b, self.matrix)
+
+    def residual(
+        self, response: Response, b: Array, index: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Z'r and r'r, where r = y - Z b. Given `index`, b holds those columns alone."""
+        if index is None:
+            correlation = response.cross - self.curvature(b)
+            explained = response.cross + correlation
+        else:
+            correlation = response.cross - dot(b, take(self.matrix, index))
+            explained = take(response.cross + correlation, index, -1)
+        return correlation, jnp.maximum(response.total - jnp.sum(b * explained, -1), 0)
+
+    def take(self, index: Array) -> "Moments":
+        """Some of the columns."""
+        return Moments(take(take(self.matrix, index), index, 1))
+
+    def gram(self) -> Array:
+        """Z'Z."""
+        return self.matrix
+
+
+Design = Rows | Moments

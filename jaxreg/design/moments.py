@@ -1,0 +1,88 @@
+"""Weighted means and centred second moments, which merge across blocks of rows."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import at, dot, inner, ratio, root, take
+from jaxreg.base.tree import Record
+
+
+class Summary(Record):
+    """Some weighted rows. With several targets, the fields of y gain a leading axis.
+
+    Attributes:
+        count: the rows with positive weight.
+        weight: their total weight.
+        xx: the centred sum of products (p, p), or only its diagonal (p,).
+        xy, yy: the same with y, (p,) and ().
+    """
+
+    count: Array
+    weight: Array
+    x_mean: Array
+    y_mean: Array
+    xx: Array
+    xy: Array
+    yy: Array
+
+
+@partial(jax.jit, static_argnames="full")
+def summarize(X: Array, y: Array, weight: Array, full: bool = True) -> Summary:
+    """The moments of X (n, p) and y (..., n). Centring comes first: later, it would cancel."""
+    x_mean, y_mean, root_weight = _mean(X, weight), _mean(y.T, weight), root(weight)
+    y = (y - y_mean[..., None]) * root_weight
+    if full:
+        columns = ((X - x_mean) * root_weight[:, None]).T
+        xx, xy = inner(columns, columns), inner(y, columns)
+    else:
+        centred = X - x_mean
+        xx, xy = dot(weight, centred**2), dot(y * root_weight, centred)
+    return Summary(jnp.sum(weight > 0), weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(y**2, -1))
+
+
+@jax.jit
+def summarize_blocks(X: Array, y: Array, weight: Array, rows: Array) -> Summary:
+    """Each block's moments, stacked. `rows` (K, m) lists their rows, padded with n."""
+
+    def block(index: Array) -> Summary:
+        present = index < len(X)
+        return summarize(take(X, index), take(y, index, -1), take(weight, index) * present)
+
+    return jax.lax.map(block, rows)
+
+
+@jax.jit
+def summarize_tall(X: Array, y: Array, weight: Array) -> Summary:
+    """As `summarize`, a block of rows at a time, so that no second copy of X is made."""
+    n, p = X.shape
+    count = min(n // max(4 * p, 2**19 // p), 64)
+    if count < 2:
+        return summarize(X, y, weight)
+    rows = jnp.arange(count * -(-n // count)).reshape(count, -1)
+    return merge(summarize_blocks(X, y, weight, rows), jnp.ones(count))
+
+
+@jax.jit
+def merge(blocks: Summary, chosen: Array) -> Summary:
+    """The moments of the chosen blocks together. Only sums occur, so nothing cancels."""
+    chosen = chosen.astype(blocks.weight.dtype)
+    between = summarize(blocks.x_mean, blocks.y_mean.T, chosen * blocks.weight)
+
+    def within(sums: Array) -> Array:
+        return dot(chosen, sums.reshape(len(chosen), -1)).reshape(sums.shape[1:])
+
+    return between.replace(
+        count=jnp.sum(blocks.count * (chosen > 0)),
+        xx=between.xx + within(blocks.xx),
+        xy=between.xy + within(blocks.xy),
+        yy=between.yy + within(blocks.yy),
+    )
+
+
+def _mean(X: Array, weight: Array) -> Array:
+    """The weighted column means, taken about one of the rows so that a constant's is exact."""
+    anchor = jax.lax.stop_gradient(at(X, jnp.argmax(weight)))
+    return anchor + ratio(dot(weight, X - anchor), weight.sum())

@@ -1,0 +1,1 @@
+"""The input boundary: checks, names, precision and tracing."""

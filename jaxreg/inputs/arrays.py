@@ -1,0 +1,114 @@
+"""Turning what people pass into arrays of numbers, and saying exactly what is wrong if it is not."""
+
+import difflib
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from jaxreg.base.control import is_tracer
+
+
+def numbers(name: str, value: Any) -> Any:
+    """A tracer as it is, and anything else as a real NumPy array, without a copy if possible."""
+    if is_tracer(value):
+        return value
+    if isinstance(value, list | tuple) and any(map(is_tracer, jax.tree.leaves(value))):
+        return jnp.asarray(value)
+    if hasattr(value, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix, which is not supported: pass .toarray()")
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries: drop or fill them")
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "O" and not any(isinstance(x, str | bytes) for x in array.flat):
+            array = array.astype(np.float64)
+        elif array.dtype == jnp.bfloat16:
+            array = array.astype(np.float32)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        found = "text" if array.dtype.kind in "OUST" else f"{array.dtype} values"
+        raise ValueError(f"{name} must hold real numbers, but it holds {found}")
+    return array
+
+
+def matrix(value: Any, names: Sequence[str] | None = None) -> tuple[Any, tuple[str, ...] | None]:
+    """X as a finite array, and its column names. A frame's columns are matched to `names`."""
+    found = None
+    frame = nw.from_native(value, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        labels = {str(label): label for label in frame.columns}
+        found = tuple(labels if names is None else names)
+        if missing := [name for name in found if name not in labels]:
+            raise ValueError(f"X lacks the column {missing[0]!r}, which the model was fitted on")
+        if found != tuple(labels):
+            frame = frame.select(nw.col([labels[name] for name in found]))
+        value = frame.to_numpy()
+        if value.dtype.kind not in "fiub":
+            for label, dtype in frame.schema.items():
+                if not (dtype.is_numeric() or dtype == nw.Boolean):
+                    raise ValueError(f"X's column {label!r} holds {dtype}, not numbers: encode it")
+            value = frame.select(nw.all().cast(nw.Float64)).to_numpy()
+    return finite("X", numbers("X", value), found), found
+
+
+def finite(name: str, array: Any, columns: Sequence[str] | None = None) -> Any:
+    """The array, if it has no NaN and no infinity."""
+    if is_tracer(array) or array.dtype.kind != "f":
+        return array
+    with np.errstate(all="ignore"):
+        if np.isfinite(array.sum()) or np.isfinite(array).all():  # the sum needs no memory
+            return array
+    where = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
+    place = "".join(f"{axis} {i}" for axis, i in zip((" at row", ", column"), where, strict=False))
+    place += f" ({columns[where[1]]!r})" if columns else ""
+    cause = "NaN" if np.isnan(array[where]) else str(array[where])
+    raise ValueError(f"{name} must be finite, but it has {cause}{place}")
+
+
+def not_negative(name: str, array: Any) -> Any:
+    """The array, if no entry is negative or NaN."""
+    if not is_tracer(array) and not np.all(array >= 0):
+        i = int(np.argmin(np.ravel(array >= 0)))
+        place = f" at index {i}" if array.ndim else ""
+        raise ValueError(f"{name} must not be negative or NaN, but it is {array.flat[i]}{place}")
+    return array
+
+
+def vector(name: str, value: Any, length: int, of: str, scalar: bool = False) -> Any:
+    """One number for each row or column of X. With `scalar`, one number may stand for all."""
+    array = numbers(name, value)
+    if array.ndim == 0 and scalar:
+        return array + np.zeros(length, bool)
+    if array.ndim == 2 and 1 in array.shape:
+        array = array.reshape(-1)
+    if array.shape != (length,):
+        raise ValueError(f"{name} has shape {array.shape}, but X has {length} {of}")
+    return array
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """An integer of at least `least`."""
+    whole = hasattr(value, "__index__") and not isinstance(value, bool) and np.ndim(value) == 0
+    if not whole or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    return operator.index(value)
+
+
+def choice(name: str, value: Any, options: Collection[Any]) -> Any:
+    """One of the options."""
+    if isinstance(value, str | bool | int | np.bool_ | None) and value in options:
+        return value
+    listed = ", ".join(map(repr, options))
+    raise ValueError(f"{name} must be one of {listed}, got {value!r}{hint(value, options)}")
+
+
+def hint(word: Any, options: Collection[Any]) -> str:
+    """A suggestion, if the word looks like a misspelling of an option."""
+    close = difflib.get_close_matches(str(word).lower(), list(map(str, options)), 1)
+    return f". Did you mean {close[0]!r}?" if close else ""

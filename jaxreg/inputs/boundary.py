@@ -1,0 +1,115 @@
+"""The one place that decides whether a call is traced, its precision, and what kind it returns."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.base.control import is_tracer
+from jaxreg.base.tree import Record
+
+T = TypeVar("T")
+
+
+class Boundary(Record):
+    """How one call crosses into the core and back.
+
+    Attributes:
+        work, result: the dtypes of the arithmetic and of the answer.
+        device: where X lives, if it is a JAX array. The answer then goes there too.
+    """
+
+    traced: bool
+    work: np.dtype
+    result: np.dtype
+    device: Any
+    platform: str
+
+    def run(self, core: Callable[..., T], *args: Any, **statics: Any) -> T:
+        """Call the core. Eagerly, it picks its own stages; traced, it is one program."""
+        if self.traced:
+            return _jitted(core, *statics)(*jax.tree.map(self._cast, args), **statics)
+        with self._scope():
+            found = core(*jax.device_put(jax.tree.map(self._cast, args), self.device), **statics)
+            return jax.tree.map(np.asarray, found)
+
+    def deliver(self, tree: T, writeable: bool = False) -> T:
+        """The answer in the caller's precision and kind of array."""
+
+        def convert(x: Any) -> Any:
+            if not isinstance(x, np.ndarray | np.generic | jax.Array):
+                return x
+            x = x.astype(self.result, copy=False) if x.dtype.kind == "f" else x
+            if self.traced:
+                return jnp.asarray(x)
+            if self.device is not None:
+                with jax.enable_x64(jax.enable_x64.value or x.dtype == np.float64):
+                    return jax.device_put(x, self.device)
+            x = np.asarray(x).view()
+            x.flags.writeable = writeable
+            return x[()]
+
+        return jax.tree.map(convert, tree)
+
+    def shifted(self, array: Any, weight: Any = None) -> tuple[Any, Any]:
+        """The array less a typical row, in the working precision, and that row.
+
+        The subtraction comes before the cast, which could otherwise erase a column that lies far
+        from zero. The row is a median, so that an outlier does not cost the others their digits.
+        """
+        rows = np.arange(len(array))
+        if weight is not None and not is_tracer(weight):
+            rows = rows[weight > 0]
+        sample = array[rows[np.linspace(0, len(rows) - 1, 7).astype(int)]]
+        if is_tracer(array):
+            shift = jax.lax.stop_gradient(jnp.sort(sample, 0)[3].astype(self.work))
+            return array - shift, shift
+        shift = np.sort(sample, 0)[3].astype(self.result).astype(self.work)
+        result = _aligned(array.shape, self.work)
+        return np.subtract(array, shift, out=result, dtype=np.float64, casting="same_kind"), shift
+
+    def _cast(self, x: Any) -> Any:
+        x = x if is_tracer(x) else np.asarray(x)
+        return x.astype(self.work, copy=False) if x.dtype.kind == "f" else x
+
+    @contextlib.contextmanager
+    def _scope(self) -> Iterator[None]:
+        device = self.device or jax.default_device.value
+        with jax.enable_x64(self.work == np.float64), jax.default_device(device):
+            yield
+
+
+def boundary(given: Any, X: Any, *others: Any) -> Boundary:
+    """The boundary for a call whose X was `given`, and has been read as the array `X`."""
+    traced = any(map(is_tracer, jax.tree.leaves((X, others)))) or is_tracer(jnp.zeros(()))
+    on_device = isinstance(given, jax.Array) and not is_tracer(given)
+    device = min(given.devices(), key=lambda device: device.id) if on_device else None
+    platform = device.platform if device else jax.default_backend()
+    default = np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
+    work = default if traced else np.dtype(np.float32 if platform == "tpu" else np.float64)
+    if jnp.issubdtype(X.dtype, jnp.floating):
+        result = np.dtype(np.float32) if X.dtype.itemsize <= 4 else work
+    else:
+        result = default if on_device else work
+    return Boundary(traced, work, result, device, platform)
+
+
+@functools.cache
+def _jitted(core: Callable[..., T], *statics: str) -> Callable[..., T]:
+    def shielded(*args: Any, **options: Any) -> T:
+        # Without the barrier, XLA would evaluate products of constant data while it compiles.
+        return core(*jax.lax.optimization_barrier(args), **options)
+
+    return jax.jit(shielded, static_argnames=statics)
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that JAX's CPU backend can share rather than copy."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)

@@ -1,0 +1,48 @@
+"""The keywords that `fit`, `path` and `cv` share."""
+
+from typing import Any, Literal, TypedDict
+
+from jaxreg.inputs.arrays import hint
+from jaxreg.solvers.plan import Solver
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `fit`, `path` and `cv` share. All three minimise
+
+        sum_i w_i (y_i - b0 - x_i.b - offset_i)^2 / (2 sum_i w_i) + lam sum_j f_j P(s_j b_j)
+
+    Attributes:
+        loss: `"gaussian"`.
+        sample_weight: w, (n,). An integer weight is the same as repeating the row.
+        offset: (n,), or the shape of y. A part of the prediction that is known in advance.
+        penalty_factor: f, (p,), used as given. 0 leaves a column free, and inf leaves it out.
+        bounds: `(lower, upper)` on b, in the units of X. Each is a number, (p,) or None.
+        fit_intercept: whether there is a b0. It is never penalized. Default True.
+        standardize: whether s_j is column j's weighted standard deviation, or 1. Default True.
+            Coefficients come back in the units of X either way.
+        solver: `"auto"` (the default) takes the fastest method that certifies, and finishes with
+            an exact solve. `"ista"` and `"fista"` iterate until the gap is within `tol`. `"svd"`
+            is for ridge without bounds, and `"homotopy"` for the lasso.
+        tol: the relative duality gap that counts as converged. Default 1e-6, or 1e-4 in float32.
+        max_iter: the most iterations, knots or Newton steps per lambda. Default 100,000.
+        progress: show a bar for work that lasts over two seconds. Default: on a terminal only.
+    """
+
+    loss: Literal["gaussian"]
+    sample_weight: Any
+    offset: Any
+    penalty_factor: Any
+    bounds: tuple[Any, Any] | None
+    fit_intercept: bool
+    standardize: bool
+    solver: Solver
+    tol: float | None
+    max_iter: int | None
+    progress: bool | None
+
+
+def check_names(options: Options) -> None:
+    """Refuse a keyword that does not exist."""
+    names = Options.__annotations__
+    for name in options.keys() - names.keys():
+        raise ValueError(f"unknown option {name!r}{hint(name, names)}")

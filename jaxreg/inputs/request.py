@@ -1,0 +1,217 @@
+"""Checking a verb's arguments, and turning them into a job for the core."""
+
+from typing import Any, get_args
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.tree import Record
+from jaxreg.design.training import Data, Layout
+from jaxreg.inputs import arrays
+from jaxreg.inputs.boundary import Boundary, boundary
+from jaxreg.inputs.options import Options, check_names
+from jaxreg.model.penalties import Elastic, ElasticNet, Lasso, Ridge
+from jaxreg.model.term import Columns
+from jaxreg.selection.model import Job
+from jaxreg.solvers.plan import Kind, Plan, Solver
+from jaxreg.solvers.problem import Limits
+
+_NO_LIMIT = 2**30
+
+
+class Request(Record):
+    """A checked call.
+
+    Attributes:
+        order: takes the job's falling lambdas back to the order given. None if it is the same.
+        interpolates: whether there are enough columns to fit the rows exactly.
+    """
+
+    job: Job
+    boundary: Boundary
+    penalty: Elastic
+    names: tuple[str, ...] | None
+    order: Any
+    interpolates: bool
+
+    @property
+    def targets(self) -> int | None:
+        """The number of targets, or None if y is a vector."""
+        y = self.job.data.y
+        return len(y) if y.ndim == 2 else None
+
+
+def request(
+    X: Any,
+    y: Any,
+    penalty: Any,
+    lams: Any,
+    options: Options,
+    *others: Any,
+    max_features: int | None = None,
+) -> Request:
+    """Check everything. `lams` is a count, or has shape (L,) or (L, T). `others` may be traced."""
+    check_names(options)
+    arrays.choice("loss", options.get("loss", "gaussian"), ["gaussian"])
+    if not isinstance(penalty, Elastic):
+        raise ValueError(f"penalty must be Ridge(), Lasso() or ElasticNet(), got {penalty!r}")
+    given = X
+    X, names = _design(X)
+    n, p = X.shape
+    y, weight = _response(y, options.get("offset"), n), _weight(options.get("sample_weight"), n)
+    columns = _columns(options.get("penalty_factor"), options.get("bounds"), p)
+    edge = boundary(given, X, y, weight, columns, penalty, lams, options.get("tol"), others)
+
+    count, order = lams, None
+    if isinstance(lams, int):
+        lams = None
+    else:
+        count, (lams, order) = len(lams), _falling(lams, y.shape[1:])
+    plan, simplest = _plan(penalty, lams, columns, options, edge, p < n)
+    limits = _limits(options, max_features, edge)
+    resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
+
+    (X, x_shift), (y, y_shift) = edge.shifted(X, weight), edge.shifted(y, weight)
+    flags = (_flag(options, "fit_intercept"), _flag(options, "standardize"))
+    layout = Layout(x_shift, y_shift, columns, resolution, *flags)
+    progress = arrays.choice("progress", options.get("progress"), [None, True, False])
+    job = Job(Data(X, y.T, weight, layout), simplest, lams, limits, plan, count, progress)
+
+    rows = n if is_tracer(weight) else np.count_nonzero(weight)
+    usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
+    return Request(job, edge, penalty, names, order, bool(usable >= rows - 1))
+
+
+def grid(lams: Any) -> Any:
+    """The `lams` argument: a count, or an array of values."""
+    if isinstance(lams, int | np.integer):
+        return arrays.whole_number("lams, as a count,", lams, 1)
+    values = lambdas("lams", lams)
+    if values.size == 0 or values.ndim > 2:
+        raise ValueError(f"lams must be a count or a list of values, got shape {values.shape}")
+    return values.reshape(1) if values.ndim == 0 else values
+
+
+def lambdas(name: str, value: Any) -> Any:
+    """Finite lambdas that are not negative."""
+    values = arrays.finite(name, arrays.not_negative(name, arrays.numbers(name, value)))
+    return values.astype(float)
+
+
+def _design(value: Any) -> tuple[Any, tuple[str, ...] | None]:
+    X, names = arrays.matrix(value)
+    X = X[:, None] if X.ndim == 1 else X
+    if X.ndim != 2:
+        raise ValueError(f"X must be a matrix of rows by columns, got shape {X.shape}")
+    if X.size == 0:
+        raise ValueError(f"X has no {'columns' if len(X) else 'rows'}: its shape is {X.shape}")
+    return X, names
+
+
+def _response(value: Any, offset: Any, n: int) -> Any:
+    y = arrays.finite("y", arrays.numbers("y", value))
+    if y.ndim not in (1, 2) or len(y) != n or y.size == 0:
+        raise ValueError(f"y has shape {y.shape}, but X has {n} rows")
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    return y if offset is None else y - offsets(offset, y.shape)
+
+
+def offsets(value: Any, shape: tuple[int, ...]) -> Any:
+    """An offset that can be added to predictions of this shape, (n,) or (n, T)."""
+    offset = arrays.finite("offset", arrays.numbers("offset", value)).astype(float)
+    if offset.shape == shape:
+        return offset
+    offset = arrays.vector("offset", offset, shape[0], "rows", scalar=True)
+    return offset[:, None] if len(shape) == 2 else offset
+
+
+def _weight(value: Any, n: int) -> Any:
+    if value is None:
+        return np.ones(n)
+    weight = arrays.vector("sample_weight", value, n, "rows").astype(float)
+    arrays.not_negative("sample_weight", arrays.finite("sample_weight", weight))
+    if not is_tracer(weight) and not weight.any():
+        raise ValueError("sample_weight is all zero: at least one row must have positive weight")
+    return weight if is_tracer(weight) else weight / weight.max()
+
+
+def _columns(factor: Any, bounds: Any, p: int) -> Columns:
+    def per_column(name: str, value: Any, default: float) -> Any:
+        value = default if value is None else value
+        return arrays.vector(name, value, p, "columns", scalar=True).astype(float)
+
+    factor = arrays.not_negative("penalty_factor", per_column("penalty_factor", factor, 1))
+    free: Any = np.arange(p) if is_tracer(factor) else np.flatnonzero(factor == 0)
+    lower = upper = None
+    if bounds is not None:
+        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+            raise ValueError(f"bounds must be a pair (lower, upper), got {bounds!r}")
+        lower = per_column("bounds' lower end", bounds[0], -np.inf)
+        upper = per_column("bounds' upper end", bounds[1], np.inf)
+        if not (is_tracer(lower) or is_tracer(upper)):
+            if not (feasible := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+                j = np.argmin(feasible)
+                raise ValueError(f"bounds allow no value for column {j}: ({lower[j]}, {upper[j]})")
+            if np.isinf(lower).all() and np.isinf(upper).all():
+                lower = upper = None
+    scale: Any = None
+    return Columns(factor, scale, lower, upper, free if len(free) else None)
+
+
+def _falling(lams: Any, targets: tuple[int, ...]) -> tuple[Any, Any]:
+    """The lambdas, falling along their last axis, and the order that undoes the sort."""
+    if lams.shape[1:] == (1,):
+        lams = lams[:, 0]
+    if lams.ndim == 2 and lams.shape[1:] != targets:
+        count = targets[0] if targets else 1
+        raise ValueError(f"lam is given for {lams.shape[1]} targets, but y has {count}")
+    if len(lams) == 1 or (not is_tracer(lams) and np.all(lams[:-1] >= lams[1:])):
+        return lams.T, None
+    xp = namespace(lams)
+    falling = xp.argsort(-lams, 0)
+    return xp.take_along_axis(lams, falling, 0).T, xp.argsort(falling, 0)
+
+
+def _plan(
+    penalty: Elastic, lams: Any, columns: Columns, options: Options, edge: Boundary, tall: bool
+) -> tuple[Plan, Elastic]:
+    """The plan, and the simplest penalty that poses the same problem."""
+    solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
+    bounded = columns.lower is not None
+    if isinstance(penalty, ElasticNet) and not is_tracer(penalty.l1_ratio):
+        if penalty.l1_ratio == 1:
+            penalty = Lasso()
+        elif penalty.l1_ratio == 0 and not penalty.scale_y:
+            penalty = Ridge()
+    if solver == "auto" and tall and isinstance(lams, np.ndarray) and not lams.any():
+        penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
+    l1 = penalty.mix()[0]
+    kind: Kind = "lasso" if isinstance(penalty, Lasso) else "elastic"
+    kind = "ridge" if not is_tracer(l1) and l1 == 0 else kind
+    if solver == "svd" and (kind != "ridge" or bounded):
+        raise ValueError("solver='svd' solves only ridge without bounds: use solver='auto'")
+    if solver == "homotopy" and kind != "lasso":
+        raise ValueError("solver='homotopy' solves only the lasso: use solver='auto'")
+    if isinstance(penalty, ElasticNet):
+        penalty = penalty.replace(l1_ratio=l1 * 1.0)
+    return Plan(solver, kind, bounded, edge.traced, edge.platform == "cpu"), penalty
+
+
+def _limits(options: Options, max_features: int | None, edge: Boundary) -> Limits:
+    def cap(name: str, value: Any, least: int, default: int) -> Any:
+        value = default if value is None else arrays.whole_number(name, value, least)
+        return np.int32(min(value, _NO_LIMIT))
+
+    tol: Any = options.get("tol")
+    if tol is None:
+        tol = 1e-6 if edge.result == np.float64 else 1e-4
+    tol = arrays.numbers("tol", tol)
+    if tol.ndim or not (is_tracer(tol) or 0 < tol < jnp.inf):
+        raise ValueError(f"tol must be one positive number, got {tol}")
+    max_iter = cap("max_iter", options.get("max_iter"), 1, 100_000)
+    return Limits(tol.astype(float), max_iter, cap("max_features", max_features, 0, _NO_LIMIT))
+
+
+def _flag(options: Options, name: str) -> bool:
+    return bool(arrays.choice(name, options.get(name, True), [True, False]))

@@ -1,0 +1,1 @@
+"""Penalties: the mathematics, with no loops and no I/O."""

@@ -1,0 +1,97 @@
+"""The penalties. Each gives `level * P(c)` and its proximal map, elementwise."""
+
+from typing import Any, Protocol
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.control import is_tracer
+from jaxreg.base.numerics import ratio
+from jaxreg.base.tree import Record, static
+
+
+class Penalty(Protocol):
+    """What a penalty must offer. `level` is lambda times the column's penalty factor."""
+
+    def value(self, c: Array, level: Array) -> Array:
+        """`level * P(c)`."""
+        ...
+
+    def prox(self, v: Array, step: Array, level: Array) -> Array:
+        """The c that minimises `(c - v)^2 / 2 + step * level * P(c)`."""
+        ...
+
+
+class Elastic(Record):
+    """`P(c) = l1 |c| + l2 c^2 / 2`: the family that has a dual and an exact solution."""
+
+    def mix(self) -> tuple[Any, Any]:
+        """The weights `(l1, l2)`."""
+        raise NotImplementedError
+
+    def given(self, y_sd: Array) -> "Elastic":
+        """The penalty for a response with this standard deviation."""
+        return self
+
+    def value(self, c: Array, level: Array) -> Array:
+        """`level * P(c)`."""
+        l1, l2 = self.mix()
+        return level * (l1 * jnp.abs(c) + l2 * c**2 / 2)
+
+    def prox(self, v: Array, step: Array, level: Array) -> Array:
+        """Soft thresholding, then shrinkage."""
+        l1, l2 = self.mix()
+        reach = step * level
+        return (v - jnp.clip(v, -reach * l1, reach * l1)) / (1 + reach * l2)
+
+
+class Ridge(Elastic):
+    """`P(c) = c^2 / 2`. Shrinks every coefficient and zeroes none."""
+
+    def mix(self) -> tuple[Any, Any]:
+        """The weights `(l1, l2)`."""
+        return 0.0, 1.0
+
+
+class Lasso(Elastic):
+    """`P(c) = |c|`. Gives exact zeros."""
+
+    def mix(self) -> tuple[Any, Any]:
+        """The weights `(l1, l2)`."""
+        return 1.0, 0.0
+
+
+class ElasticNet(Elastic):
+    """`P(c) = l1_ratio |c| + (1 - l1_ratio) c^2 / 2`.
+
+    Args:
+        l1_ratio: the share of the L1 term, from 0 (ridge) to 1 (lasso).
+        scale_y: divide the L2 term by the training set's standard deviation of y (its root mean
+            square without an intercept), as glmnet does, so that the mix ignores y's units.
+    """
+
+    l1_ratio: Any = 0.5
+    scale_y: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        share = self.l1_ratio
+        number = jnp.isscalar(share) and not isinstance(share, str | complex)
+        if not is_tracer(share) and not (number and 0 <= float(share) <= 1):
+            raise ValueError(f"l1_ratio must be one number from 0 to 1, got {share!r}")
+
+    def mix(self) -> tuple[Any, Any]:
+        """The weights `(l1, l2)`, before any scaling by y."""
+        return self.l1_ratio, 1 - self.l1_ratio
+
+    def given(self, y_sd: Array) -> Elastic:
+        """The penalty for a response with this standard deviation."""
+        l1, l2 = self.mix()
+        return _Mix(l1, ratio(l2, y_sd, l2)) if self.scale_y else self
+
+
+class _Mix(Elastic):
+    l1: Any
+    l2: Any
+
+    def mix(self) -> tuple[Any, Any]:
+        return self.l1, self.l2

@@ -1,0 +1,101 @@
+"""The whole non-smooth part of the objective: a penalty, its factors, and the bounds."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import take
+from jaxreg.base.tree import Record
+from jaxreg.model.penalties import Elastic
+
+
+class Columns(Record):
+    """How each of the p coefficients is penalized and bounded.
+
+    Attributes:
+        factor: the penalty factors.
+        scale: the penalty sees `scale * b`.
+        lower, upper: the bounds, or None if there are none.
+        free: indices that include every column whose factor is 0, or None if there is none.
+    """
+
+    factor: Array
+    scale: Array
+    lower: Array | None
+    upper: Array | None
+    free: Array | None
+
+    def take(self, index: Array) -> "Columns":
+        """Some of the columns."""
+        fields = (self.factor, self.scale, self.lower, self.upper)
+        factor, scale, lower, upper = (x if x is None else take(x, index) for x in fields)
+        assert factor is not None
+        assert scale is not None
+        free = None if self.free is None else jnp.arange(len(index))
+        return Columns(factor, scale, lower, upper, free)
+
+
+class Term(Record):
+    """`lam * sum_j factor_j P(scale_j b_j)`, and infinity outside the bounds.
+
+    `b` has shape (..., p), and `lam` broadcasts against it.
+    """
+
+    penalty: Elastic
+    columns: Columns
+
+    @property
+    def bounds(self) -> tuple[Array | float, Array | float]:
+        """The bounds, as constants that the compiler can drop where there are none."""
+        lower, upper = self.columns.lower, self.columns.upper
+        return (-jnp.inf, jnp.inf) if lower is None or upper is None else (lower, upper)
+
+    def clip(self, b: Array) -> Array:
+        """The nearest point within the bounds."""
+        return jnp.clip(b, self.columns.lower, self.columns.upper)
+
+    def value(self, b: Array, lam: Array) -> Array:
+        """Each column's share of the penalty."""
+        return self.penalty.value(self.columns.scale * b, lam * self.columns.factor)
+
+    def prox(self, v: Array, step: Array, lam: Array) -> Array:
+        """The proximal map."""
+        scale, level = self.columns.scale, lam * self.columns.factor
+        return self.clip(self.penalty.prox(scale * v, step * scale**2, level) / scale)
+
+    def levels(self, lam: Array | float) -> tuple[Array, Array]:
+        """The l1 and l2 for which the term is `sum_j l1_j |b_j| + l2_j b_j^2 / 2`."""
+        l1, l2 = self.penalty.mix()
+        factor, scale = self.columns.factor, self.columns.scale
+        return lam * (l1 * factor * scale), lam * (l2 * factor * scale**2)
+
+    def slopes(self, b: Array, l1: Array) -> tuple[Array, Array]:
+        """The left and right derivatives of `l1 |b|` within the bounds."""
+        lower, upper = self.bounds
+        left = jnp.where(b <= lower, -jnp.inf, jnp.where(b <= 0, -l1, l1))
+        right = jnp.where(b >= upper, jnp.inf, jnp.where(b >= 0, l1, -l1))
+        return left, right
+
+    def piece(self, b: Array, heading: Array, l1: Array) -> tuple[Array, Array, Array]:
+        """The smooth piece of `l1 |b|` that b is on, or is about to enter: slope, start, end."""
+        lower, upper = self.bounds
+        positive = jnp.where(b == 0, heading, b) > 0
+        start = jnp.where(positive & (l1 > 0), jnp.maximum(lower, 0), lower)
+        end = jnp.where(~positive & (l1 > 0), jnp.minimum(upper, 0), upper)
+        return jnp.where(positive, l1, -l1), start, end
+
+    def support(self, b: Array, lam: Array) -> Array:
+        """The coefficients that are free to move: not held at zero or at a bound."""
+        left, right = self.slopes(b, self.levels(lam)[0])
+        return left == right
+
+    def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
+        """The objective's steepest descent direction, which is zero only at the optimum."""
+        l1, l2 = self.levels(lam)
+        pull = correlation - l2 * b
+        return pull - jnp.clip(pull, *self.slopes(b, l1))
+
+    def entry(self, b: Array, correlation: Array) -> Array:
+        """For each column held at b, the lambda below which this correlation would move it."""
+        left, right = self.slopes(b, self.levels(1.0)[0])
+        slope = jnp.where(correlation > 0, right, -left)
+        return jnp.where(slope > 0, jnp.abs(correlation) / slope, 0)

@@ -1,0 +1,41 @@
+"""The result of `fit`."""
+
+import numpy as np
+
+from jaxreg.results.linear import Linear, Values
+from jaxreg.results.text import Text, cell, status, table
+
+
+class Fit(Linear):
+    """A model at one lambda, `lam`. `Linear` lists the other fields."""
+
+    lam: Values
+
+    def summary(self, max_rows: int = 30) -> str:
+        """The nonzero coefficients, or the `max_rows` largest of them, and the fit's proof."""
+        coef = np.asarray(self.coef).reshape(len(self.centre), -1)
+        size, names = np.abs(coef).max(1), self._column_names()
+        nonzero = np.flatnonzero(size)
+        shown = np.sort(nonzero[np.argsort(-size[nonzero], kind="stable")[:max_rows]])
+        header = (
+            ["coef"] if self.n_targets is None else [f"y{t}" for t in range(self.n_targets)][:8]
+        )
+        rows = [["(intercept)", *np.ravel(self.intercept)[:8]]]
+        rows += [[names[j], *coef[j, :8]] for j in shown]
+        lines = [repr(self), table(["", *header], rows)]
+        if len(shown) < len(nonzero):
+            lines.append(f"... and {len(nonzero) - len(shown)} smaller nonzero coefficients")
+        if coef.shape[1] > len(header):
+            lines.append(f"... and {coef.shape[1] - len(header)} more targets")
+        lines.append("No p-values: shrinkage and selection make the usual ones invalid.")
+        return Text("\n".join(lines))
+
+    def __repr__(self) -> str:
+        if not self._printable():
+            return f"Fit(coef={self.coef!r})"
+        targets = f"{self.n_targets} targets, " if self.n_targets else ""
+        return (
+            f"Fit({self.penalty!r}, {targets}lam={cell(self.lam)}, "
+            f"{cell(self.n_nonzero)} of {len(self.centre)} nonzero, df={cell(self.df)}, "
+            f"{status(self.gap, self.converged)})"
+        )

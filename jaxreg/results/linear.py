@@ -1,0 +1,104 @@
+"""What a fit and a path have in common: coefficients, their proof, and predictions."""
+
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from jaxreg.base.control import known, namespace
+from jaxreg.base.numerics import dot
+from jaxreg.base.tree import Record, static
+from jaxreg.inputs import arrays
+from jaxreg.inputs.boundary import boundary
+from jaxreg.inputs.request import offsets
+
+Values = Any  # a NumPy or JAX array, whichever kind the caller passed
+
+
+class Linear(Record):
+    """Linear models. A path adds a leading lambda axis, and several targets a trailing one.
+
+    Attributes:
+        coef: (p,), in the units of X.
+        intercept: 0 if none was fitted.
+        deviance: the residual sum of squares, with the weights rescaled to sum to the row count.
+        df: the trace of the hat matrix, including 1 for an intercept.
+        gap: the duality gap over the null model's objective.
+        converged: whether the gap is within `tol`.
+        n_iter: iterations, knots or Newton steps. 0 for a closed form.
+        singular_values: for ridge in closed form, those of the standardized X, (min(n, p),).
+        shrinkage: for ridge in closed form, `d^2 / (d^2 + n lam)` for each singular value d.
+        centre, level: a point amid the training rows, and the prediction there.
+        feature_names: a data frame's column names, or None.
+        n_targets: the number of targets, or None if y was a vector.
+    """
+
+    coef: Values
+    intercept: Values
+    deviance: Values
+    df: Values
+    gap: Values
+    converged: Values
+    n_iter: Values
+    shrinkage: Values
+    level: Values
+    singular_values: Values
+    centre: Values
+    penalty: Any
+    feature_names: tuple[str, ...] | None = static()
+    n_targets: int | None = static()
+    has_offset: bool = static()
+
+    @property
+    def n_nonzero(self) -> Values:
+        """The number of nonzero coefficients."""
+        return (abs(self.coef) > 0).sum(self._column_axis)
+
+    def predict(
+        self, X: Any, *, offset: Any = None, kind: Literal["response", "link"] = "response"
+    ) -> Values:
+        """Predictions for the rows of X: (m,), with an axis added for lambdas and for targets.
+
+        A data frame's columns are matched by name. A model fitted with an offset needs the new
+        rows' offset. For the Gaussian loss, both kinds are the same.
+        """
+        arrays.choice("kind", kind, ["response", "link"])
+        if self.has_offset and offset is None:
+            raise ValueError("offset is needed, since the model was fitted with one (0 for none)")
+        given, p = X, self.centre.shape[-1]
+        X, _ = arrays.matrix(X, self.feature_names)
+        if X.ndim == 1:
+            X = X[:, None] if p == 1 else X[None]
+        if X.ndim != 2 or X.shape[1] != p:
+            raise ValueError(f"X has shape {X.shape}, but the model was fitted on {p} columns")
+        edge = boundary(given, X, self, offset)
+        coef, level, centre = known(self.coef), known(self.level), known(self.centre)
+        coef = namespace(coef).moveaxis(coef, self._column_axis, 0)
+        if edge.traced:
+            X, shift = edge.shifted(X)
+            eta = dot(X + (shift - centre), coef.reshape(p, -1))
+        else:
+            eta = np.subtract(X, centre, dtype=np.float64) @ coef.reshape(p, -1)
+        eta = eta.reshape(len(X), *level.shape) + level
+        if offset is not None:
+            targets = () if self.n_targets is None else (self.n_targets,)
+            offset = offsets(offset, (len(X), *targets))
+            eta = eta + (offset[:, None] if eta.ndim > offset.ndim else offset)
+        return edge.deliver(eta, writeable=True)
+
+    @property
+    def _column_axis(self) -> int:
+        return -1 if self.n_targets is None else -2
+
+    def _column_names(self) -> list[str]:
+        return list(self.feature_names or (f"x{j}" for j in range(self.centre.shape[-1])))
+
+    def _printable(self) -> bool:
+        """False under tracing, and for results that `vmap` has stacked."""
+        leaves = jax.tree.leaves((self.coef, self.centre))
+        return len(leaves) == 2 and all(map(is_concrete, leaves)) and self.centre.ndim == 1
+
+
+def is_concrete(x: Any) -> bool:
+    """Whether x is an array whose values can be read."""
+    return isinstance(x, np.ndarray | jax.Array) and not isinstance(x, jax.core.Tracer)

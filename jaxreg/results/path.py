@@ -1,0 +1,160 @@
+"""The result of `path`."""
+
+import dataclasses
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.tree import static
+from jaxreg.inputs import arrays
+from jaxreg.results.fit import Fit
+from jaxreg.results.linear import Linear, Values
+from jaxreg.results.text import Text, cell, status, table
+from jaxreg.selection import rules
+from jaxreg.selection.paths import Estimates
+
+_PER_LAMBDA = [field.name for field in dataclasses.fields(Estimates)]
+
+
+class Path(Linear):
+    """Models along the lambdas `lams` (L,). `Linear` lists the other fields.
+
+    `path[i]` is a `Fit`, and `path[i:j]` a shorter path.
+
+    Attributes:
+        n_rows: the rows with positive weight.
+        sigma2: the noise variance from least squares on all columns, or None if p >= n - 1.
+        interpolates: whether p >= n - 1, so that the model can fit the rows exactly.
+        sparse: whether the penalty sets coefficients to zero.
+    """
+
+    lams: Values
+    n_rows: Values
+    sigma2: Values
+    interpolates: bool = static()
+    sparse: bool = static()
+
+    @property
+    def aic(self) -> Values:
+        """`n log(RSS/n) + 2 df`."""
+        return self._profiled("aic")
+
+    @property
+    def aicc(self) -> Values:
+        """`aic + 2 df (df + 1) / (n - df - 1)`, and inf where `df >= n - 1`."""
+        return self._profiled("aicc")
+
+    @property
+    def bic(self) -> Values:
+        """`n log(RSS/n) + df log n`."""
+        return self._profiled("bic")
+
+    @property
+    def ebic(self) -> Values:
+        """`bic + 2 log C(p, nonzeros)`."""
+        return self._profiled("ebic")
+
+    @property
+    def gcv(self) -> Values:
+        """`(RSS/n) / (1 - df/n)^2`."""
+        return self._profiled("gcv")
+
+    @property
+    def cp(self) -> Values:
+        """`RSS/sigma2 - n + 2 df`."""
+        return self.criterion("cp")
+
+    def criterion(self, name: str, *, sigma2: Any = None, gamma: float = 1.0) -> Values:
+        """The criterion that `select` minimises, at each lambda.
+
+        Args:
+            name: `"aic"`, `"aicc"`, `"bic"`, `"ebic"`, `"gcv"` or `"cp"`.
+            sigma2: a known noise variance. `RSS/sigma2` then replaces `n log(RSS/n)`.
+            gamma: the weight of EBIC's extra term.
+
+        Where the model can interpolate, AIC, BIC and Cp need `sigma2`, and on a sparse path EBIC
+        and GCV are inf wherever `df > n/2`.
+        """
+        arrays.choice("criterion", name, rules.CRITERIA)
+        arrays.not_negative("gamma", arrays.numbers("gamma", gamma))
+        if sigma2 is not None:
+            sigma2 = arrays.finite("sigma2", arrays.numbers("sigma2", sigma2))
+            if not (is_tracer(sigma2) or np.all(sigma2 > 0)):
+                raise ValueError(f"sigma2 must be positive, got {sigma2}")
+        elif self._needs_sigma2(name):
+            raise ValueError(self._advice(name))
+        elif name == "cp":
+            sigma2 = self.sigma2
+        score = self._score(name, sigma2, gamma)
+        if self.interpolates and self.sparse and name in ("ebic", "gcv"):
+            score = namespace(score).where(self.df <= self.n_rows / 2, score, np.inf)
+        return score
+
+    def select(self, criterion: str, *, sigma2: Any = None, gamma: float = 1.0) -> Fit:
+        """The fit with the least criterion. Ties go to the larger lambda."""
+        return self._fit_at(
+            rules.lowest(self.lams, self.criterion(criterion, sigma2=sigma2, gamma=gamma))
+        )
+
+    def summary(self, max_rows: int = 12) -> str:
+        """A table of evenly spaced lambdas."""
+        shown = np.unique(np.linspace(0, len(self) - 1, max_rows).round().astype(int))
+        columns = [np.asarray(x) for x in (self.lams, self.n_nonzero, self.df, self.deviance)]
+        rows = [[i, *(column[i] for column in columns)] for i in shown]
+        return Text(f"{self!r}\n{table(['', 'lam', 'nonzero', 'df', 'deviance'], rows)}")
+
+    def __len__(self) -> int:
+        return len(self.lams)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._along_lambdas(lambda x: x[index])
+        if not is_tracer(index):
+            index = range(len(self))[operator.index(index)]
+        return self._fit_at(index)
+
+    def __repr__(self) -> str:
+        if not self._printable():
+            return f"Path(coef={self.coef!r})"
+        targets = f"{self.n_targets} targets, " if self.n_targets else ""
+        return (
+            f"Path({self.penalty!r}, {targets}{len(self)} lambdas, {cell(self.lams)}, "
+            f"{cell(self.n_nonzero)} of {len(self.centre)} nonzero, "
+            f"{status(self.gap, self.converged)})"
+        )
+
+    def _along_lambdas(self, change: Callable[[Values], Values]) -> Self:
+        fields = {name: getattr(self, name) for name in _PER_LAMBDA}
+        return self.replace(**{name: change(x) for name, x in fields.items() if x is not None})
+
+    def _fit_at(self, index: Any) -> Fit:
+        chosen = self._along_lambdas(lambda x: rules.entry(x, index))
+        shared = {field.name: getattr(chosen, field.name) for field in dataclasses.fields(Linear)}
+        return Fit(**shared, lam=chosen.lams)
+
+    def _score(self, name: str, sigma2: Any, gamma: float = 1.0) -> Values:
+        n, p = self.n_rows.astype(self.df.dtype), self.centre.shape[-1]
+        return rules.criterion(name, self.deviance, self.df, self.n_nonzero, n, p, sigma2, gamma)
+
+    def _profiled(self, name: str) -> Values:
+        if self._needs_sigma2(name):
+            warnings.warn(self._advice(name), stacklevel=3)
+        return self._score(name, None)
+
+    def _needs_sigma2(self, name: str) -> bool:
+        unguarded = ("aic", "bic", "cp") if self.sparse else ("aic", "bic", "cp", "ebic")
+        return self.interpolates and name in unguarded
+
+    def _advice(self, name: str) -> str:
+        others = "'aicc', 'ebic', 'gcv'" if self.sparse else "'aicc', 'gcv'"
+        return (
+            f"with p >= n - 1 the model can interpolate, and {name!r} would reward that: pass the "
+            f"noise variance as sigma2=, or choose by {others} or cross-validation"
+        )

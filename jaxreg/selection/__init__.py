@@ -1,0 +1,1 @@
+"""Paths, folds, metrics and criteria: arrays in, arrays out."""

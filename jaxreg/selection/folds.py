@@ -1,0 +1,64 @@
+"""Folds: which rows each one tests on, and how much each row counts in its training set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg.base.tree import Record
+
+
+class Folds(Record):
+    """K splits of n rows.
+
+    Attributes:
+        test: (K, m), each fold's test rows, padded with n.
+        train: (K, n), how often each row counts in each training set. None if the test sets
+            partition the rows and each fold trains on all the others.
+    """
+
+    test: Any
+    train: Any = None
+
+    def __len__(self) -> int:
+        return len(self.test)
+
+    @jax.jit
+    def training_weight(self, weight: Array, k: Array) -> Array:
+        """The row weights of fold k's training set."""
+        if self.train is None:
+            return weight.at[self.test[k]].set(0, mode="drop")
+        return weight * self.train[k]
+
+
+def shuffled(n: int, count: int, seed: int) -> Folds:
+    """`count` random folds whose sizes differ by one at most."""
+    return from_ids(np.random.default_rng(seed).permutation(n) % count, count)
+
+
+def from_ids(ids: Any, count: int) -> Folds:
+    """The folds given by an id from 0 to `count - 1` for each row."""
+    n = len(ids)
+    if isinstance(ids, Array):  # the sizes are not known, so any fold may hold any row
+        return Folds(jnp.where(ids == jnp.arange(count)[:, None], jnp.arange(n), n))
+    sizes = np.bincount(ids, minlength=count)
+    test = np.full((count, sizes.max()), n)
+    test[np.arange(sizes.max()) < sizes[:, None]] = np.argsort(ids, kind="stable")
+    return Folds(test)
+
+
+def from_splits(n: int, splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> Folds:
+    """The folds given by (training rows, test rows) pairs, which may be any sets at all."""
+    test = np.full((len(splits), max(len(rows) for _, rows in splits)), n)
+    for k, (_, rows) in enumerate(splits):
+        test[k, : len(rows)] = rows
+
+    def covers_once(*parts: np.ndarray) -> bool:
+        return bool(np.all(np.bincount(np.concatenate(parts), minlength=n) == 1))
+
+    if covers_once(test[test < n]) and all(covers_once(*split) for split in splits):
+        return Folds(test)
+    return Folds(test, np.stack([np.bincount(rows, minlength=n) for rows, _ in splits]))

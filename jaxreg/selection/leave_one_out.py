@@ -1,0 +1,75 @@
+"""Ridge's leave-one-out residuals, from the decomposition of all rows.
+
+With hat matrix H, row i's residual is `((I - H) y)_i / (I - H)_ii`. Both are computed from
+`I - H = N + U diag(a / (d^2 + a)) U'`, where N projects on what no column can fit, so a small
+penalty cancels nothing. A refit has less total weight and the same lambda: `a = lam (1 - w_i)`.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import dot, eps, inner, ratio, root
+from jaxreg.base.tree import Record
+from jaxreg.design.forms import Rows
+from jaxreg.solvers import ridge
+from jaxreg.solvers.problem import Problem
+
+
+class Leverage(Record):
+    """The part that all targets share: U (n, r), and the diagonal of N (n,)."""
+
+    U: Array
+    unfitted: Array
+
+
+@partial(jax.jit, static_argnames="intercept")
+def leverage(rows: Rows, spectrum: ridge.Spectrum, intercept: bool) -> Leverage:
+    """Each row's coordinates in the decomposition."""
+    n, p = rows.shape
+    if n >= p:
+        directions = ratio(spectrum.vectors * spectrum.stretch, root(spectrum.values)[:, None])
+        U = inner(rows.dense(), directions)
+        U = U if spectrum.free is None else spectrum.free.remove(U.T).T
+    else:
+        U = spectrum.vectors.T * (spectrum.values > 0)
+    fitted = jnp.sum(U**2, 1) + intercept * rows.root_weight**2
+    if spectrum.free is not None:
+        fitted += jnp.sum(spectrum.free.basis**2, 1)
+    return Leverage(U, 1 - fitted)
+
+
+@partial(jax.jit, static_argnames="equal_weights")
+def residuals(
+    problem: Problem, spectrum: ridge.Spectrum, lever: Leverage, lams: Array, equal_weights: bool
+) -> Array:
+    """One target's residuals (n, L). NaN at a row that only an unpenalized column fits."""
+    rows, response, U = problem.design, problem.response, lever.U
+    assert isinstance(rows, Rows)
+    weight, tiny = rows.root_weight**2, eps(U) ** 0.55
+    y = response.y if spectrum.free is None else spectrum.free.remove(response.y)
+    left = y - dot(U, spectrum.projection)
+    l2 = lams * problem.term.penalty.mix()[1]
+
+    def inverse(a: Array) -> Array:
+        return jnp.where(spectrum.values > 0, ratio(1, spectrum.values + a[:, None]), 0)
+
+    def sums_at(level: Array) -> tuple[Array, Array]:
+        weighted = U * inverse(level * (1 - weight))
+        return jnp.sum(weighted * spectrum.projection, 1), jnp.sum(weighted * U, 1)
+
+    if equal_weights:
+        shared = inverse(l2 * (1 - weight[0]))
+        top, bottom = inner(U, shared * spectrum.projection), inner(U**2, shared)
+    else:
+        top, bottom = (sums.T for sums in jax.lax.map(sums_at, l2))
+
+    # Where N is zero, `a` divides out, and lambda = 0 gives the limit.
+    exact = (lever.unfitted < tiny) & (jnp.abs(left) <= tiny * root(response.total))
+    a = jnp.where(exact[:, None], 1, l2 * (1 - weight[:, None]))
+    top = jnp.where(exact, 0, left)[:, None] + a * top
+    bottom = jnp.where(exact, 0, lever.unfitted)[:, None] + a * bottom
+    alone = exact & (jnp.sum(U**2, 1) < tiny)
+    return jnp.where(alone[:, None], jnp.nan, ratio(top, bottom * rows.root_weight[:, None]))

@@ -1,0 +1,142 @@
+"""The path on all rows, with the statistics that criteria need."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.control import known, when
+from jaxreg.base.numerics import dot, eps, ratio, root
+from jaxreg.base.tree import Record
+from jaxreg.design import support
+from jaxreg.design.forms import Design, Moments, Response
+from jaxreg.design.training import Layout, Scaling
+from jaxreg.selection.model import Job, Model, original_units, prepare
+from jaxreg.solvers.problem import Limits, Problem, Solution
+from jaxreg.solvers.ridge import Spectrum
+from jaxreg.solvers.solve import with_df
+
+
+class Estimates(Record):
+    """One entry per lambda, after a target axis if there is one.
+
+    Attributes:
+        level: the prediction at `Overall.centre`.
+        shrinkage: for ridge in closed form only.
+    """
+
+    lams: Array
+    coef: Array
+    intercept: Array
+    level: Array
+    deviance: Array
+    df: Array
+    gap: Array
+    converged: Array
+    n_iter: Array
+    shrinkage: Any
+
+
+class Overall(Record):
+    """What holds for every lambda.
+
+    Attributes:
+        centre: a point amid the rows of X, about which predictions are computed.
+        n_rows: the rows with positive weight.
+        sigma2: the noise variance, from least squares on all columns. None if not estimated.
+        singular_values: for ridge in closed form only.
+    """
+
+    centre: Array
+    n_rows: Array
+    sigma2: Any
+    singular_values: Any
+
+
+def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, Overall]:
+    """Solve the job on all its rows."""
+    model = prepare(job, job.data.weight)
+    return model.per_target(estimate, init, progress=True), overall(model, criteria)
+
+
+def estimate(model: Model, init: Array | None = None) -> Estimates:
+    """One target's path."""
+    job, problem = model.job, model.problem
+    solution = with_df(problem, job.lams, model.solve(init))
+    if isinstance(problem.design, Moments):  # a close fit's residual is lost in second moments
+
+        def from_rows(_: Array) -> Array:
+            return _rss(model.replace(training=model.training.as_rows()).problem, solution.coef)
+
+        b, total = known(solution.coef), known(problem.response.total)
+        cancelled = known(solution.rss) < eps(b) ** 0.4 * (total + (b**2).sum(-1))
+        solution = solution.replace(rss=when(cancelled.any(), from_rows, solution.rss))
+    spectrum = model.spectrum if job.plan.closed_form else None
+    problem = problem.replace(design=None, response=problem.response.replace(y=None))
+    return _report(
+        job.data.layout, model.training.scaling, job.lams, job.limits, solution, problem, spectrum
+    )
+
+
+def overall(model: Model, criteria: bool) -> Overall:
+    """The figures that do not depend on lambda. `criteria` asks for the noise variance."""
+    job, training = model.job, model.training
+    layout, sigma2, singular_values = job.data.layout, None, None
+    n = known(training.scaling.rank_limit) + layout.intercept
+    if criteria and job.data.X.shape[1] < job.data.X.shape[0] - 1:
+        sigma2 = _sigma2(training.design, training.response, training.scaling.rank_limit, n)
+    if job.plan.closed_form:
+        singular_values = _singular_values(model.spectrum.values, n)
+    return Overall(known(layout.x_shift) * layout.intercept, n, sigma2, singular_values)
+
+
+@jax.jit
+def _rss(problem: Problem, b: Array) -> Array:
+    return problem.residual(b)[1]
+
+
+@jax.jit
+def _sigma2(design: Design, response: Response, rank_limit: Array, n: Array) -> Array:
+    explained, rank = support.least_squares(design.gram(), response.cross)
+    left = jnp.maximum(response.total - explained, eps(explained) * response.total)
+    return ratio(n * left, rank_limit - rank, jnp.nan)
+
+
+@jax.jit
+def _singular_values(values: Array, n: Array) -> Array:
+    return root(n * values)
+
+
+@jax.jit
+def _report(
+    layout: Layout,
+    scaling: Scaling,
+    lams: Array,
+    limits: Limits,
+    solution: Solution,
+    problem: Problem,
+    spectrum: Spectrum | None,
+) -> Estimates:
+    coef, level = original_units(layout, scaling, solution.coef)
+    level += layout.y_shift
+    intercept = level - dot(coef, layout.x_shift)
+    if not layout.intercept:
+        level = intercept = jnp.zeros_like(level)
+    beyond = jnp.cumsum(jnp.sum(coef != 0, 1) > limits.max_features) > 0
+
+    def within_limit(x: Array) -> Array:
+        return jnp.where(beyond, jnp.nan, x.T).T
+
+    return Estimates(
+        lams=lams,
+        coef=within_limit(coef),
+        intercept=within_limit(intercept),
+        level=within_limit(level),
+        deviance=within_limit(solution.rss * (scaling.rank_limit + layout.intercept)),
+        df=within_limit(jnp.minimum(solution.df, scaling.rank_limit) + layout.intercept),
+        gap=within_limit(solution.gap),
+        converged=~beyond & (solution.gap <= limits.tol),
+        n_iter=solution.n_iter,
+        shrinkage=spectrum and spectrum.shrinkage(lams * problem.term.penalty.mix()[1]),
+    )

@@ -1,0 +1,1 @@
+"""Pure, jitted solvers, and the certificate that judges them."""

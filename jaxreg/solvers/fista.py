@@ -1,0 +1,108 @@
+"""Proximal gradient descent, plain (ISTA) or accelerated (FISTA), on a block of problems at once.
+
+Each row of the block has its own step size, found by backtracking, and its own momentum, which
+restarts when it points uphill. One iteration is one matrix product for the whole block.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import eps, ratio
+from jaxreg.base.tree import Record
+from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.problem import Limits, Point, Problem
+
+_CHECK_EVERY = 10
+
+
+class _Iterate(Record):
+    """The iterate x, the point y that the next step starts from, and the descent at each."""
+
+    x: Array
+    x_descent: Array
+    y: Array
+    y_descent: Array
+    momentum: Array
+    curvature: Array
+
+
+def ista(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
+    """The coefficients at lams (B,), and the iterations that each took."""
+    return _least_squares(problem, start, lams, limits, accelerate=False)
+
+
+def fista(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
+    """As `ista`, with momentum."""
+    return _least_squares(problem, start, lams, limits, accelerate=True)
+
+
+def _least_squares(
+    problem: Problem, start: Point, lams: Array, limits: Limits, accelerate: bool
+) -> tuple[Array, Array]:
+    return descend(
+        descent=lambda b: problem.residual(b)[0],
+        prox=lambda v, step: problem.term.prox(v, step, lams[:, None]),
+        solved=lambda b: certify(problem, b, lams).gap <= limits.tol / 2,
+        x=jnp.broadcast_to(start.coef, (len(lams), problem.width)),
+        max_iter=limits.max_iter,
+        accelerate=accelerate,
+    )
+
+
+def descend(
+    descent: Callable[[Array], Array],
+    prox: Callable[[Array, Array], Array],
+    solved: Callable[[Array], Array],
+    x: Array,
+    max_iter: Array,
+    accelerate: bool,
+) -> tuple[Array, Array]:
+    """Iterate on the rows of x (B, p) until all are `solved`. Returns them and their counts.
+
+    `descent` is minus the gradient of the smooth part, and must be affine.
+    """
+
+    def iterate(_: Array, now: _Iterate) -> _Iterate:
+        step = 1 / now.curvature
+        x = prox(now.y + step * now.y_descent, step)
+        x_descent = descent(x)
+        move = x - now.y
+        length = _total(move**2)
+        met = ratio(_total((now.y_descent - x_descent) * move), length)
+        resolved = length > (8 * eps(x)) ** 2 * _total(x**2)
+        too_long = resolved & (met > now.curvature)
+
+        uphill = _total(move * (x - now.x)) < 0
+        momentum = jnp.where(uphill, 1, (1 + jnp.sqrt(1 + 4 * now.momentum**2)) / 2)
+        carry = jnp.where(uphill, 0, (now.momentum - 1) / momentum) if accelerate else 0
+        after = _Iterate(
+            x=x,
+            x_descent=x_descent,
+            y=x + carry * (x - now.x),
+            y_descent=x_descent + carry * (x_descent - now.x_descent),
+            momentum=momentum,
+            curvature=jnp.where(resolved, 0.97 * now.curvature, now.curvature),
+        )
+        retry = now.replace(curvature=jnp.maximum(met, 1.5 * now.curvature))
+        return jax.tree.map(lambda old, new: jnp.where(too_long, old, new), retry, after)
+
+    def burst(state: tuple[_Iterate, Array, Array]) -> tuple[_Iterate, Array, Array]:
+        now, counts, done = state
+        length = jnp.minimum(_CHECK_EVERY, max_iter - counts.max())
+        now = jax.lax.fori_loop(0, length, iterate, now)
+        counts = jnp.where(done, counts, counts.max() + length).astype(jnp.int32)
+        return now, counts, solved(now.x)
+
+    ones, first = jnp.ones((len(x), 1), x.dtype), descent(x)
+    state = _Iterate(x, first, x, first, ones, ones), jnp.zeros(len(x), jnp.int32), solved(x)
+    last, counts, _ = jax.lax.while_loop(
+        lambda state: ~state[2].all() & (state[1].max() < max_iter), burst, state
+    )
+    return last.x, counts
+
+
+def _total(x: Array) -> Array:
+    return x.sum(-1, keepdims=True)

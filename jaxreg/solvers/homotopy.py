@@ -1,0 +1,164 @@
+"""The exact lasso path, followed from knot to knot with the sweep operator.
+
+Between knots, an active column's coefficient and an inactive column's correlation are both
+linear in lambda. Call either one z. A knot comes where some z meets a wall: a coefficient reaches
+zero or a bound, or a correlation reaches the penalty's slope. That column then changes sides, by
+one rank-one sweep of the Gram matrix. Sweeps are saved up and applied as one matrix product.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import at, dot, eps, inner, put, ratio, take
+from jaxreg.base.tree import Record
+from jaxreg.model.term import Term
+from jaxreg.solvers.problem import Limits, Point, Problem
+
+
+class _Knot(Record):
+    """The path at one lambda. All fields but `lam` have an entry for each column.
+
+    Attributes:
+        z, rate: the moving quantity, and how fast it grows as lambda falls.
+        held: the other one. It is an inactive column's coefficient, or an active column's
+            correlation divided by lambda.
+        side: 1 if active, 0 if not, and -1 if barred for depending on the active columns.
+    """
+
+    lam: Array
+    z: Array
+    rate: Array
+    held: Array
+    side: Array
+
+    @property
+    def coef(self) -> Array:
+        return jnp.where(self.side > 0, self.z, self.held)
+
+
+class _Batch(Record):
+    """Sweeps not yet applied: the swept matrix is `fresh * matrix * fresh - U' diag(inverse) U`.
+
+    A swept row and column are replaced, not updated by a cancelling sum: `fresh` masks the old
+    ones. `lams` and `coefs` record the path before the first sweep and after each.
+    """
+
+    count: Array
+    knot: _Knot
+    U: Array
+    inverse: Array
+    fresh: Array
+    lams: Array
+    coefs: Array
+
+
+def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
+    """The lasso's coefficients at falling lams (B,), and the knots passed on the way to each."""
+    term, gram, width = problem.term, problem.design.gram(), problem.width
+    slope = term.levels(1.0)[0]
+    delay = 16 if width <= 128 else 32 if width <= 768 else 48
+    budget = jnp.minimum(limits.max_iter * jnp.float32(len(lams)), 100 * width + 100)
+
+    def run_batch(state: tuple[Array, _Knot, Array, Array]) -> tuple[Array, _Knot, Array, Array]:
+        matrix, knot, coefs, passed = state
+        batch = _Batch(
+            count=jnp.int32(0),
+            knot=knot,
+            U=jnp.zeros((delay, width), gram.dtype),
+            inverse=jnp.zeros(delay, gram.dtype),
+            fresh=jnp.ones(width, gram.dtype),
+            lams=jnp.full(delay + 1, -1, gram.dtype).at[0].set(knot.lam),
+            coefs=jnp.broadcast_to(knot.coef, (delay + 1, width)),
+        )
+        batch = jax.lax.while_loop(
+            lambda batch: (batch.count < delay) & (batch.knot.lam > lams[-1]),
+            lambda batch: _next_knot(matrix, batch, term, slope, lams[-1]),
+            batch,
+        )
+        pending = inner(batch.U.T * batch.inverse, batch.U.T)
+        matrix = batch.fresh[:, None] * matrix * batch.fresh - pending
+        above = jnp.sum(batch.lams > lams[:, None], 1, dtype=jnp.int32)
+        coefs = jnp.where((above > 0)[:, None], _interpolate(batch, above, lams), coefs)
+        return matrix, batch.knot, coefs, passed + jnp.maximum(above - 1, 0)
+
+    def unfinished(state: tuple[Array, _Knot, Array, Array]) -> Array:
+        _, knot, coefs, passed = state
+        crowded = (lams >= knot.lam) & (jnp.sum(coefs != 0, 1) > limits.max_features)
+        return (knot.lam > lams[-1]) & (passed[-1] < budget) & ~crowded.any()
+
+    # Every column starts inactive. Those in the support lie on a wall, so they enter at once.
+    left, right = term.slopes(start.coef, start.lam * slope)
+    z = jnp.clip(problem.residual(start.coef)[0], left, right)
+    knot = _Knot(start.lam, z, jnp.zeros_like(z), start.coef, jnp.zeros_like(z))
+    coefs = jnp.broadcast_to(start.coef, (len(lams), width))
+    state = gram, knot, coefs, jnp.zeros(len(lams), jnp.int32)
+    *_, coefs, passed = jax.lax.while_loop(unfinished, run_batch, state)
+    return coefs, jnp.diff(passed, prepend=0)
+
+
+def _next_knot(matrix: Array, batch: _Batch, term: Term, slope: Array, last: Array) -> _Batch:
+    """Move to the next knot, or to the last lambda, and sweep the column that changes sides."""
+    knot, k = batch.knot, batch.count
+    active, tiny = knot.side > 0, eps(slope) ** 0.7
+
+    # How far lambda can fall before each z meets its wall. An inactive column's walls close in
+    # on zero, so the one to meet is on the side where its correlation would end.
+    left, right = term.slopes(knot.held, slope)
+    _, start, end = term.piece(knot.held, knot.held, slope)
+    up = jnp.where(active, knot.rate, knot.z + knot.lam * knot.rate) > 0
+    wall = jnp.where(active, jnp.where(up, end, start), jnp.where(up, right, left))
+    speed = jnp.where(active, knot.rate, knot.rate + wall)
+    distance = jnp.where(active, wall, knot.lam * wall) - knot.z
+    closing = jnp.where(up, speed, -speed) > jnp.where(active, 0, tiny * slope)
+    closing &= jnp.isfinite(wall) & (knot.side >= 0)
+    falls = jnp.where(closing, jnp.maximum(distance / speed, 0), jnp.inf)
+
+    j = jax.lax.argmin(falls, 0, jnp.int32)
+    room = knot.lam - last
+    arrived = ~(at(falls, j) < room * (1 - tiny))
+    fall = jnp.where(arrived, room, at(falls, j))
+    lam = jnp.where(arrived, last, knot.lam - fall)
+
+    column = at(matrix, j) * batch.fresh * at(batch.fresh, j)
+    column -= dot(at(batch.U, j, 1) * batch.inverse, batch.U)
+    pivot, leaving = at(column, j), at(active, j)
+    sweeps = ~arrived & (leaving | (pivot > 100 * eps(slope)))
+    inverse = jnp.where(sweeps, 1 / pivot, 0)
+    push = jnp.where(sweeps, at(speed, j) * inverse, 0)
+
+    chosen = jnp.arange(len(slope), dtype=jnp.int32) == j
+    swept = chosen & sweeps
+    z = knot.z + fall * knot.rate
+    knot = _Knot(
+        lam=lam,
+        z=jnp.where(swept, jnp.where(active, lam * knot.held, knot.held), z),
+        rate=jnp.where(
+            swept, jnp.where(active, -knot.held - push, push), knot.rate - push * column
+        ),
+        held=jnp.where(swept, wall, knot.held),
+        side=jnp.where(
+            chosen & ~arrived,
+            jnp.where(sweeps, 1 - knot.side, -1),
+            jnp.where(leaving, jnp.maximum(knot.side, 0), knot.side),
+        ),
+    )
+    U = put(batch.U, j, jnp.where(sweeps, 0, at(batch.U, j, 1)), 1)
+    return _Batch(
+        count=k + 1,
+        knot=knot,
+        U=put(U, k, jnp.where(chosen, jnp.where(active, 1, -1), column)),
+        inverse=put(batch.inverse, k, inverse),
+        fresh=jnp.where(swept, 0, batch.fresh),
+        lams=put(batch.lams, k + 1, lam),
+        coefs=put(batch.coefs, k + 1, knot.coef),
+    )
+
+
+def _interpolate(batch: _Batch, above: Array, lams: Array) -> Array:
+    """The coefficients at lams, each of which has `above` of the batch's knots before it."""
+    before, after = jnp.maximum(above - 1, 0), jnp.minimum(above, batch.count)
+    high, low = take(batch.lams, before), take(batch.lams, after)
+    share = ratio(lams - low, high - low)[:, None]
+    ahead = take(batch.coefs, after)
+    return ahead + share * (take(batch.coefs, before) - ahead)

@@ -1,0 +1,71 @@
+"""Which methods to use, in which order. Every choice by shape, penalty or device is made here."""
+
+from typing import Literal
+
+from jaxreg.base.tree import Record, static
+from jaxreg.solvers.fista import fista, ista
+from jaxreg.solvers.homotopy import homotopy
+from jaxreg.solvers.newton import newton
+from jaxreg.solvers.sweep import Method, Stage
+
+Solver = Literal["auto", "ista", "fista", "svd", "homotopy"]
+Kind = Literal["ridge", "lasso", "elastic"]
+
+_BATCH_ENTRIES = 2**22  # the size that a batch's largest array may have
+
+
+class Plan(Record):
+    """What is known about a job before any arithmetic."""
+
+    solver: Solver = static()
+    kind: Kind = static()
+    bounded: bool = static()
+    traced: bool = static()
+    cpu: bool = static()
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether one decomposition solves it."""
+        return self.kind == "ridge" and not self.bounded and self.solver in ("auto", "svd")
+
+    def uses_moments(self, n: int, p: int, count: int) -> bool:
+        """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
+        return p <= n and (count > 1 or p <= 512 or self.kind == "ridge")
+
+    def batch(self, entries: int) -> int:
+        """How many folds or targets to advance together, when each holds this many numbers.
+
+        On a CPU, the methods that branch at every step are quicker one to a core.
+        """
+        in_step = self.closed_form or self.solver in ("ista", "fista") or not self.cpu
+        return max(1, _BATCH_ENTRIES // entries) if in_step else 1
+
+    def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
+        """The stages for `count` lambdas. Each takes over where the one before gives up."""
+        n, p = shape
+        snug = 64 * -(-(17 * n + 640) // 640)  # room for the largest lasso support, and candidates
+
+        def ladder(
+            method: Method, most: int, block: int, stride: float, **flags: bool
+        ) -> list[Stage]:
+            widths = [most]
+            if self.kind != "ridge" and (n < p or p > 1024):
+                width = snug if snug <= 1024 else 512
+                while 4 * width <= 3 * most and not (self.traced and len(widths) > 1):
+                    widths.insert(-1, width)
+                    width *= 4
+            return [
+                Stage(method, p, min(block, count), stride, **flags)
+                if width == p
+                else Stage(method, width, 16, 0.7, **flags)
+                for width in widths
+            ]
+
+        if self.solver in ("ista", "fista"):
+            return ladder(ista if self.solver == "ista" else fista, p, 20, 0, last_resort=True)
+        finish = ladder(newton, p, 25, 0.5, exact=True, last_resort=True)
+        if self.solver == "auto" and (self.kind != "lasso" or not self.cpu):
+            return finish
+        most = p if 3 * p <= 4 * snug else snug
+        flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}
+        return ladder(homotopy, most, count, 0, **flags) + finish[-1 if self.traced else 0 :]

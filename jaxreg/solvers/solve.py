@@ -1,0 +1,117 @@
+"""Solve one problem along falling lambdas, by whatever the plan says."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.control import known, namespace, when
+from jaxreg.design import support
+from jaxreg.solvers import newton, ridge
+from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.plan import Plan
+from jaxreg.solvers.problem import Limits, Point, Problem, Solution
+from jaxreg.solvers.sweep import Progress, Stage, sweep
+
+
+def solve(
+    plan: Plan,
+    problem: Problem,
+    lams: Array,
+    limits: Limits,
+    spectrum: ridge.Spectrum | None = None,
+    init: Array | None = None,
+) -> Solution:
+    """The certified answers at lams (L,). `init` (p,) is a guess for a single lambda."""
+    if plan.closed_form:
+        solution, unsure = _closed_form(problem, spectrum, lams, limits)
+        if plan.solver == "svd":
+            return solution
+        return when(unsure, lambda rough: _polish(problem, lams, limits, rough), solution)
+
+    def cold_start(start: Point) -> Progress:
+        first, *others = plan.stages(problem.design.shape, len(lams))
+        progress = sweep(first, problem, lams, limits, start)
+        for stage in others:
+            progress = when(
+                unfinished(progress), partial(sweep, stage, problem, lams, limits), progress
+            )
+        return progress
+
+    def unfinished(progress: Progress) -> Array:
+        return known(progress.done) < len(lams)
+
+    if init is None or plan.solver == "homotopy":
+        return cold_start(origin(problem)).solution
+    guess = _guess(problem, init, lams)
+    if plan.solver != "auto":
+        return cold_start(guess).solution
+    # A good guess needs a few Newton steps. A poor one would cost more than starting afresh.
+    brief = limits.replace(max_iter=namespace(limits.max_iter).minimum(limits.max_iter, 8))
+    warm = sweep(Stage(newton.newton, problem.width, 1, exact=True), problem, lams, brief, guess)
+    return when(unfinished(warm), lambda _: cold_start(origin(problem)), warm).solution
+
+
+@jax.jit
+def origin(problem: Problem) -> Point:
+    """The fit of the unpenalized columns alone, and the least lambda at which it is optimal."""
+    term, columns = problem.term, problem.columns
+    b = term.clip(jnp.zeros_like(columns.factor))
+    if columns.free is not None:
+        (lower, upper), free = term.bounds, columns.factor == 0
+        pinned = columns.replace(lower=jnp.where(free, lower, b), upper=jnp.where(free, upper, b))
+        b, _ = newton.solve(problem.replace(columns=pinned), b, jnp.zeros((), b.dtype), 10**6)
+    correlation = problem.residual(b)[0]
+    correlation = jnp.where(jnp.abs(correlation) > problem.noise(b), correlation, 0)
+    return Point(b, jnp.where(term.penalty.mix()[0] > 0, term.entry(b, correlation).max(), jnp.inf))
+
+
+def with_df(problem: Problem, lams: Array, solution: Solution) -> Solution:
+    """Fill in the degrees of freedom that the solver did not already know."""
+    df, gap = known(solution.df), known(solution.gap)
+    missing = ((df != df) & (gap == gap)).any()  # noqa: PLR0124
+    return solution.replace(
+        df=when(missing, lambda _: _df(problem, lams, solution.coef), solution.df)
+    )
+
+
+@jax.jit
+def _df(problem: Problem, lams: Array, coef: Array) -> Array:
+    def one(row: tuple[Array, Array]) -> Array:
+        b, lam = row
+        l2, active = problem.term.levels(lam)[1], problem.term.support(b, lam)
+        trace = support.hat_trace(problem.design, active, l2)
+        return jnp.where(jnp.any(active & (l2 > 0)), trace, jnp.round(trace))
+
+    return jax.lax.map(one, (coef, lams))
+
+
+@jax.jit
+def _guess(problem: Problem, init: Array, lams: Array) -> Point:
+    return Point(problem.term.clip(init), lams[0])
+
+
+@jax.jit
+def _closed_form(
+    problem: Problem, spectrum: ridge.Spectrum, lams: Array, limits: Limits
+) -> tuple[Solution, Array]:
+    l2 = lams * problem.term.penalty.mix()[1]
+    b = ridge.coefficients(problem.design, problem.response, spectrum, l2)
+    certificate = certify(problem, b, lams)
+    df = spectrum.shrinkage(l2).sum(1) + (0 if spectrum.free is None else spectrum.free.rank)
+    solution = Solution(b, certificate.rss, certificate.gap, jnp.zeros(len(lams), jnp.int32), df)
+    return solution, ~jnp.all(certificate.gap <= limits.tol)
+
+
+@jax.jit
+def _polish(problem: Problem, lams: Array, limits: Limits, rough: Solution) -> Solution:
+    """Newton steps from each answer that failed its certificate."""
+
+    def one(row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        b, lam, gap = row
+        return newton.solve(problem, b, lam, jnp.where(gap <= limits.tol, 0, limits.max_iter))
+
+    b, n_iter = jax.lax.map(one, (rough.coef, lams, rough.gap))
+    certificate = certify(problem, b, lams)
+    return Solution(b, certificate.rss, certificate.gap, n_iter, rough.df)

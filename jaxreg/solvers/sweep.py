@@ -1,0 +1,178 @@
+"""The one loop driver: it takes a method down the lambdas, a block at a time, and certifies.
+
+On wide data the method sees only a working set of columns. The certificate looks at them all, so
+it also tells which columns the set was missing. The driver keeps the answers up to the first
+failure, and resumes from there with a better set.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import at, eps, ratio, take
+from jaxreg.base.tree import Record, static
+from jaxreg.design.forms import Rows
+from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.problem import Limits, Point, Problem, Solution
+
+Method = Callable[[Problem, Point, Array, Limits], tuple[Array, Array]]
+
+_PATIENCE = 4  # rounds without progress before a stage gives up
+
+
+class Stage(Record):
+    """One way to make progress.
+
+    Attributes:
+        method: solves a block of lambdas from a starting point.
+        width: the columns in its working set.
+        block: the lambdas in a block.
+        stride: the least ratio of a lambda to the one before. Longer jumps get stops in between.
+        exact: ask for optimality to rounding error, since a small gap does not bound coefficients.
+        last_resort: no other method follows, so keep its answers whatever their gap.
+        independent: its supports have independent columns, so their size is their rank.
+    """
+
+    method: Method = static()
+    width: int = static()
+    block: int = static()
+    stride: float = static(default=0.0)
+    exact: bool = static(default=False)
+    last_resort: bool = static(default=False)
+    independent: bool = static(default=False)
+
+
+class Progress(Record):
+    """The first `done` rows of `solution` are final, and the next block starts from `point`.
+
+    `priority` (p,) ranks the columns by how soon they are expected to move.
+    """
+
+    solution: Solution
+    done: Array
+    point: Point
+    priority: Array
+
+
+@jax.jit
+def sweep(
+    stage: Stage, problem: Problem, lams: Array, limits: Limits, start: Progress | Point
+) -> Progress:
+    """Go on down the falling lams until all are solved, or this stage can do no more."""
+    progress = start if isinstance(start, Progress) else _begin(problem, start, len(lams))
+    floor = 1e-5 * progress.point.lam
+
+    def round_(state: tuple[Progress, Array]) -> tuple[Progress, Array]:
+        now, setbacks = state
+        rows, block = _next_block(stage, lams, now, floor)
+        found, correlation, good, missed = _attempt(stage, problem, block, limits, now)
+        kept = jax.lax.argmin(jnp.append(good, False), 0, jnp.int32)
+        last, first_failure = jnp.maximum(kept - 1, 0), jnp.minimum(kept, len(block) - 1)
+
+        rows = jnp.where(jnp.arange(len(block)) < kept, rows, len(lams))
+        place = jnp.where(block == take(lams, rows), rows, len(lams))
+        solution = jax.tree.map(
+            lambda old, new: old.at[place].set(new, mode="drop"), now.solution, found
+        )
+        n_iter = now.solution.n_iter.at[rows].add(found.n_iter, mode="drop")
+        stored = place < len(lams)
+        crowded = jnp.any(stored & (jnp.sum(found.coef != 0, 1) > limits.max_features))
+        done = jnp.where(crowded, len(lams), now.done + stored.sum(dtype=jnp.int32))
+
+        point = Point(at(found.coef, last), jnp.minimum(at(block, last), now.point.lam))
+        point = jax.tree.map(lambda new, old: jnp.where(kept > 0, new, old), point, now.point)
+        priority = now.priority
+        if stage.width < problem.width:
+            priority = _priority(problem, correlation, block, first_failure)
+            priority = jnp.where(kept > 0, priority, jnp.maximum(priority, now.priority))
+        hopeless = (kept < len(block)) & ~at(missed, first_failure)
+        setbacks = jnp.where(hopeless, _PATIENCE, jnp.where(kept > 0, 0, setbacks + 1))
+        return Progress(solution.replace(n_iter=n_iter), done, point, priority), setbacks
+
+    def going(state: tuple[Progress, Array]) -> Array:
+        now, setbacks = state
+        going = (now.done < len(lams)) & (setbacks < _PATIENCE)
+        if stage.width < problem.width:
+            going &= _must_keep(problem, now.point).sum() <= 0.8 * stage.width
+        return going
+
+    return jax.lax.while_loop(going, round_, (progress, jnp.int32(0)))[0]
+
+
+def _begin(problem: Problem, point: Point, count: int) -> Progress:
+    unknown = jnp.full(count, jnp.nan, point.coef.dtype)
+    coef = jnp.zeros((count, problem.width), unknown.dtype)
+    solution = Solution(coef, unknown, unknown, jnp.zeros(count, jnp.int32), unknown)
+    priority = problem.term.entry(point.coef, problem.residual(point.coef)[0])
+    return Progress(solution, jnp.int32(0), point, ratio(priority, priority.max()))
+
+
+def _next_block(stage: Stage, lams: Array, now: Progress, floor: Array) -> tuple[Array, Array]:
+    """The next lambdas to solve, and the row of `lams` that each one is or leads up to."""
+    if not stage.stride:
+        rows = now.done + jnp.arange(stage.block, dtype=jnp.int32)
+        return rows, take(lams, rows)
+
+    def stop(
+        state: tuple[Array, Array], _: None
+    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        row, previous = state
+        target = take(lams, row)
+        lam = jnp.where(previous > floor, jnp.maximum(target, stage.stride * previous), target)
+        return (row + (lam == target), jnp.minimum(lam, previous)), (row, lam)
+
+    return jax.lax.scan(stop, (now.done, now.point.lam), length=stage.block)[1]
+
+
+def _attempt(
+    stage: Stage, problem: Problem, lams: Array, limits: Limits, now: Progress
+) -> tuple[Solution, Array, Array, Array]:
+    """A block's answers, their correlations, which are good, and which lacked a column."""
+    index, part, start, lam = None, problem, now.point, lams[:, None]
+    if stage.width < problem.width:
+        priority = jnp.where(_must_keep(problem, start), jnp.inf, now.priority)
+        index = jax.lax.top_k(priority.astype(jnp.float32), stage.width)[1]
+        squarish = stage.width <= max(1024, 3 * problem.design.shape[0])
+        part = problem.take(index, as_moments=squarish and isinstance(problem.design, Rows))
+        start = start.replace(coef=take(start.coef, index))
+
+    b, n_iter = stage.method(part, start, lams, limits)
+    dust = (jnp.abs(b) <= part.noise(b)[:, None]) & (part.term.levels(lam)[0] > 0)
+    b = part.term.clip(jnp.where(dust, 0, b))
+    slack = max(eps(b) ** 0.65, 40 * eps(b)) * part.size(b)[:, None]
+    df = jnp.full_like(lams, jnp.nan)
+    if stage.independent:
+        rank = jnp.sum(part.term.support(b, lam) & (b != 0), 1)
+        df = jnp.where(jnp.any(part.columns.factor == 0), df, rank)
+    if index is not None:
+        b = jnp.zeros((len(b), problem.width), b.dtype).at[:, index].set(b)
+
+    certificate = certify(problem, b, lams, index)
+    violated = ~(jnp.abs(problem.term.descent(b, certificate.correlation, lam)) <= slack)
+    good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
+    if stage.exact:
+        good &= ~violated.any(1)
+    missed = jnp.zeros_like(good)
+    if index is not None:
+        missed = jnp.any(violated & jnp.ones(problem.width, bool).at[index].set(False), 1)
+    if stage.last_resort:
+        good |= ~missed
+    found = Solution(b, certificate.rss, certificate.gap, n_iter, df)
+    return found, certificate.correlation, good, missed
+
+
+def _must_keep(problem: Problem, point: Point) -> Array:
+    return (point.coef != 0) | (problem.columns.factor == 0)
+
+
+def _priority(problem: Problem, correlation: Array, lams: Array, row: Array) -> Array:
+    """How near each column is to moving, at the first unsolved lambda or a little after it."""
+
+    def nearness(row: Array) -> Array:
+        entry = problem.term.entry(jnp.zeros_like(correlation[0]), at(correlation, row))
+        return ratio(entry, at(lams, row), ratio(entry, entry.max()))
+
+    ahead = jnp.minimum(row + 4, len(lams) - 1)
+    return jnp.maximum(nearness(row), (nearness(row) + nearness(ahead)) / 2)
