@@ -68,8 +68,8 @@ def cv(
         equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
         keep_path=bool(keep_path) or call.targets is None,
     )
-    scores, *found = call.boundary.run(cross_validate, job, scheme)
-    path = build_path(call, *found, options, reorder=scheme.keep_path)
+    scores, estimates, overall = call.boundary.run(cross_validate, job, scheme)
+    path = build_path(call, estimates, overall, options, reorder=scheme.keep_path)
     lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
     gap = arrange(call, scores.gap, axis=1)
 

@@ -4,8 +4,9 @@ The drivers are plain Python over jitted stages. Run eagerly, they branch on val
 that is never needed is never compiled. Traced, the same lines become `cond` and `scan`.
 """
 
+import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 T = TypeVar("T")
@@ -117,9 +119,20 @@ def _in_threads(jobs: Sequence[Callable[[], T]], progress: bool | None) -> list[
         with jax.enable_x64(x64), jax.default_device(device):  # both scopes are per thread
             return job()
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = pool.map(run, jobs)
+    # LAPACK's own threads would spin against ours, which costs a factor of three.
+    with (
+        _native_pools().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(os.cpu_count()) as pool,
+    ):
+        results: Iterable[T] = pool.map(run, jobs)
         if progress is not False:
             hidden = None if progress is None else False
             results = tqdm(results, total=len(jobs), delay=2, leave=False, disable=hidden)
         return list(results)
+
+
+@functools.cache
+def _native_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX will call)
+
+    return ThreadpoolController()

@@ -30,46 +30,32 @@ class Summary(Record):
 
 
 @partial(jax.jit, static_argnames="full")
-def summarize(X: Array, y: Array, weight: Array, full: bool = True) -> Summary:
-    """The moments of X (n, p) and y (..., n). Centring comes first: later, it would cancel."""
-    x_mean, y_mean, root_weight = _mean(X, weight), _mean(y.T, weight), root(weight)
-    y = (y - y_mean[..., None]) * root_weight
-    if full:
-        columns = ((X - x_mean) * root_weight[:, None]).T
-        xx, xy = inner(columns, columns), inner(y, columns)
-    else:
-        centred = X - x_mean
-        xx, xy = dot(weight, centred**2), dot(y * root_weight, centred)
-    return Summary(jnp.sum(weight > 0), weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(y**2, -1))
-
-
-@jax.jit
-def summarize_blocks(X: Array, y: Array, weight: Array, rows: Array) -> Summary:
+def summarize_blocks(X: Array, y: Array, weight: Array, rows: Array, full: bool) -> Summary:
     """Each block's moments, stacked. `rows` (K, m) lists their rows, padded with n."""
 
     def block(index: Array) -> Summary:
         present = index < len(X)
-        return summarize(take(X, index), take(y, index, -1), take(weight, index) * present)
+        return _summarize(take(X, index), take(y, index, -1), take(weight, index) * present, full)
 
     return jax.lax.map(block, rows)
 
 
-@jax.jit
-def summarize_tall(X: Array, y: Array, weight: Array) -> Summary:
-    """As `summarize`, a block of rows at a time, so that no second copy of X is made."""
+@partial(jax.jit, static_argnames="full")
+def summarize(X: Array, y: Array, weight: Array, full: bool) -> Summary:
+    """The moments of X (n, p) and y (..., n), in blocks of rows, so that X is not copied whole."""
     n, p = X.shape
-    count = min(n // max(4 * p, 2**19 // p), 64)
+    count = min(n // max(4 * p if full else 16, 4 * y.size // n, 2**19 // p), 64)
     if count < 2:
-        return summarize(X, y, weight)
+        return _summarize(X, y, weight, full)
     rows = jnp.arange(count * -(-n // count)).reshape(count, -1)
-    return merge(summarize_blocks(X, y, weight, rows), jnp.ones(count))
+    return merge(summarize_blocks(X, y, weight, rows, full), jnp.ones(count))
 
 
 @jax.jit
 def merge(blocks: Summary, chosen: Array) -> Summary:
     """The moments of the chosen blocks together. Only sums occur, so nothing cancels."""
     chosen = chosen.astype(blocks.weight.dtype)
-    between = summarize(blocks.x_mean, blocks.y_mean.T, chosen * blocks.weight)
+    between = _summarize(blocks.x_mean, blocks.y_mean.T, chosen * blocks.weight, blocks.xx.ndim > 2)
 
     def within(sums: Array) -> Array:
         return dot(chosen, sums.reshape(len(chosen), -1)).reshape(sums.shape[1:])
@@ -80,6 +66,19 @@ def merge(blocks: Summary, chosen: Array) -> Summary:
         xy=between.xy + within(blocks.xy),
         yy=between.yy + within(blocks.yy),
     )
+
+
+def _summarize(X: Array, y: Array, weight: Array, full: bool) -> Summary:
+    """Centring comes first: later, it would cancel."""
+    x_mean, y_mean, root_weight = _mean(X, weight), _mean(y.T, weight), root(weight)
+    y = (y - y_mean[..., None]) * root_weight
+    if full:
+        columns = ((X - x_mean) * root_weight[:, None]).T
+        xx, xy = inner(columns, columns), inner(y, columns)
+    else:
+        centred = X - x_mean
+        xx, xy = dot(weight, centred**2), dot(y * root_weight, centred)
+    return Summary(jnp.sum(weight > 0), weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(y**2, -1))
 
 
 def _mean(X: Array, weight: Array) -> Array:

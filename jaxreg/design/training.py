@@ -1,5 +1,7 @@
 """From the shared data and one vector of row weights to a standardized training set."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -23,7 +25,7 @@ class Layout(Record):
     x_shift: Array
     y_shift: Array
     columns: Columns
-    resolution: Array
+    resolution: Any
     intercept: bool = static()
     standardize: bool = static()
 

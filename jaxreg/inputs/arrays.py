@@ -1,4 +1,4 @@
-"""Turning what people pass into arrays of numbers, and saying exactly what is wrong if it is not."""
+"""Turning what people pass into arrays of numbers, or saying exactly what is wrong with it."""
 
 import difflib
 import operator

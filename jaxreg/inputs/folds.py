@@ -63,7 +63,7 @@ def _from_labels(labels: np.ndarray, n: int) -> Folds:
         distinct, ids = np.unique(labels.ravel(), return_inverse=True)
     except TypeError:
         raise ValueError("folds has missing ids, or ids of mixed types") from None
-    if np.any(distinct != distinct):  # noqa: PLR0124
+    if np.any(distinct != distinct):
         raise ValueError("folds has missing ids (NaN)")
     if len(distinct) < 2:
         raise ValueError("folds gives every row the same id: at least two folds are needed")

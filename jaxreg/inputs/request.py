@@ -73,6 +73,7 @@ def request(
     resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
 
     (X, x_shift), (y, y_shift) = edge.shifted(X, weight), edge.shifted(y, weight)
+    y = _spoiled(y, weight, columns, lams, penalty)
     flags = (_flag(options, "fit_intercept"), _flag(options, "standardize"))
     layout = Layout(x_shift, y_shift, columns, resolution, *flags)
     progress = arrays.choice("progress", options.get("progress"), [None, True, False])
@@ -159,13 +160,23 @@ def _columns(factor: Any, bounds: Any, p: int) -> Columns:
     return Columns(factor, scale, lower, upper, free if len(free) else None)
 
 
+def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, penalty: Elastic) -> Any:
+    """y, or NaN if a traced value fails the check that a concrete one would have had."""
+    room = None if columns.lower is None else columns.upper - columns.lower
+    traced = filter(is_tracer, (weight, columns.factor, room, lams, *penalty.mix()))
+    checks = [jnp.all(x >= 0) for x in traced] + ([weight.any()] if is_tracer(weight) else [])
+    return jnp.where(jnp.stack(checks).all(), y, jnp.nan) if checks else y
+
+
 def _falling(lams: Any, targets: tuple[int, ...]) -> tuple[Any, Any]:
     """The lambdas, falling along their last axis, and the order that undoes the sort."""
     if lams.shape[1:] == (1,):
         lams = lams[:, 0]
     if lams.ndim == 2 and lams.shape[1:] != targets:
-        count = targets[0] if targets else 1
-        raise ValueError(f"lam is given for {lams.shape[1]} targets, but y has {count}")
+        raise ValueError(
+            f"lam has {lams.shape[1]} values side by side, which must be one for each target, but "
+            f"y has {targets[0] if targets else 1}. For several lambdas, use path"
+        )
     if len(lams) == 1 or (not is_tracer(lams) and np.all(lams[:-1] >= lams[1:])):
         return lams.T, None
     xp = namespace(lams)

@@ -1,5 +1,8 @@
 """The whole non-smooth part of the objective: a penalty, its factors, and the bounds."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -20,18 +23,14 @@ class Columns(Record):
 
     factor: Array
     scale: Array
-    lower: Array | None
-    upper: Array | None
+    lower: Any
+    upper: Any
     free: Array | None
 
     def take(self, index: Array) -> "Columns":
         """Some of the columns."""
-        fields = (self.factor, self.scale, self.lower, self.upper)
-        factor, scale, lower, upper = (x if x is None else take(x, index) for x in fields)
-        assert factor is not None
-        assert scale is not None
-        free = None if self.free is None else jnp.arange(len(index))
-        return Columns(factor, scale, lower, upper, free)
+        some = jax.tree.map(lambda x: take(x, index), self.replace(free=None))
+        return some if self.free is None else some.replace(free=jnp.arange(len(index)))
 
 
 class Term(Record):
@@ -47,7 +46,7 @@ class Term(Record):
     def bounds(self) -> tuple[Array | float, Array | float]:
         """The bounds, as constants that the compiler can drop where there are none."""
         lower, upper = self.columns.lower, self.columns.upper
-        return (-jnp.inf, jnp.inf) if lower is None or upper is None else (lower, upper)
+        return (-jnp.inf, jnp.inf) if lower is None else (lower, upper)
 
     def clip(self, b: Array) -> Array:
         """The nearest point within the bounds."""

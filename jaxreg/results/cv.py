@@ -77,7 +77,7 @@ class CV(Record):
             return f"CV(error={self.error!r})"
         targets = f"{fit.n_targets} targets, " if fit.n_targets else ""
         return (
-            f"CV({fit.penalty!r}, {targets}{len(self.fold_errors)} folds, {len(self.lams)} lambdas, "
-            f"lam_min={cell(self.lam_min)}, lam_1se={cell(self.lam_1se)}, "
+            f"CV({fit.penalty!r}, {targets}{len(self.fold_errors)} folds, "
+            f"{len(self.lams)} lambdas, lam_min={cell(self.lam_min)}, lam_1se={cell(self.lam_1se)}, "
             f"{status(self.gap, self.converged)})"
         )

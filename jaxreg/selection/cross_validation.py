@@ -15,7 +15,7 @@ from jaxreg.design.training import Data, Scaling
 from jaxreg.selection import leave_one_out, paths, rules
 from jaxreg.selection.folds import Folds
 from jaxreg.selection.metrics import METRICS, pool
-from jaxreg.selection.model import Job, Model, original_units, prepare
+from jaxreg.selection.model import Job, Model, prepare
 
 
 class Scheme(Record):
@@ -48,8 +48,8 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     data, folds, traced = job.data, scheme.folds, job.plan.traced
     (n, p), count = data.X.shape, len(folds)
     blocks = None
-    if job.tall and folds.train is None and not scheme.by_leverage and _worth_blocks(count, n, p):
-        blocks = moments.summarize_blocks(data.X, data.y, data.weight, folds.test)
+    if folds.train is None and not scheme.by_leverage and _worth_blocks(job, count):
+        blocks = moments.summarize_blocks(data.X, data.y, data.weight, folds.test, job.tall)
 
     def without(k: Any) -> moments.Summary | None:
         return blocks and moments.merge(blocks, namespace(k).arange(count) != k)
@@ -62,8 +62,8 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
         return model.per_target(partial(_held_out, scheme.metric, pick(folds.test, k)))
 
     def refits() -> tuple[Array, Array]:
-        entries = (p * p if job.tall else n * p) + job.count * p * data.y.size // n
-        batch = job.plan.batch(entries if blocks else entries + n * p)
+        entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
+        batch = job.plan.batch(entries) if data.y.ndim == 1 else 1  # else the targets are batched
         found = each(refit, count, traced=traced, batch=batch, progress=job.progress)
         return jax.tree.map(lambda x: namespace(x).moveaxis(x, 0, -2), found)
 
@@ -89,9 +89,11 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     return found, *on_all_rows(full.with_lams(two))
 
 
-def _worth_blocks(count: int, n: int, p: int) -> bool:
+def _worth_blocks(job: Job, count: int) -> bool:
     """Whether to keep each fold's moments, and so pass over X once and not once per fold."""
-    return count * p <= n or (count <= 32 and count * p * p <= 2**28)
+    n, p = job.data.X.shape
+    entries = count * p * ((p if job.tall else 1) + job.data.y.size // n)
+    return entries <= n * p or (count <= 32 and entries <= 2**28)
 
 
 def _held_out(metric: str, rows: Array, model: Model) -> tuple[Array, Array]:
@@ -100,10 +102,9 @@ def _held_out(metric: str, rows: Array, model: Model) -> tuple[Array, Array]:
 
 
 def _errors(metric: str, data: Data, scaling: Scaling, b: Array) -> Array:
-    """Each row's error at each lambda, (n, L)."""
-    coef, _ = original_units(data.layout, scaling, b)
-    fitted = inner(data.X - scaling.x_centre, coef)
-    return METRICS[metric]((data.y - scaling.y_centre)[:, None] - fitted)
+    """Each row's error at each lambda, (L, n)."""
+    fitted = inner(b, (data.X - scaling.x_centre) * scaling.unit)
+    return METRICS[metric](data.y - scaling.y_centre - fitted)
 
 
 @partial(jax.jit, static_argnames="metric")
@@ -113,7 +114,7 @@ def _score(metric: str, data: Data, scaling: Scaling, b: Array, rows: Array) -> 
     weight = take(data.weight, rows) * present
     weight = jnp.where(weight.sum() > 0, weight, present)
     test = data.replace(X=take(data.X, rows), y=take(data.y, rows))
-    return dot(weight, _errors(metric, test, scaling, b)) / weight.sum()
+    return dot(_errors(metric, test, scaling, b), weight) / weight.sum()
 
 
 def _by_leverage(full: Model, scheme: Scheme, refits: Any) -> tuple[Array, Array]:
@@ -146,4 +147,4 @@ def _apply(metric: str, residuals: Array) -> Array:
 
 @partial(jax.jit, static_argnames="metric")
 def _unweighted_rows(metric: str, data: Data, scaling: Scaling, b: Array, errors: Array) -> Array:
-    return jnp.where(data.weight[:, None] > 0, errors, _errors(metric, data, scaling, b))
+    return jnp.where(data.weight[:, None] > 0, errors, _errors(metric, data, scaling, b).T)

@@ -40,6 +40,8 @@ class Job(Record):
     @property
     def tall(self) -> bool:
         """Whether to work on second moments."""
+        if self.plan.closed_form and self.data.layout.columns.free is not None:
+            return False  # projecting the free columns out of second moments would cancel
         n, p = self.data.X.shape
         return self.plan.uses_moments(n, p, self.count)
 
@@ -104,10 +106,7 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     `summary` holds the rows' moments, where they are already known.
     """
     data, plan = job.data.replace(weight=weight), job.plan
-    if summary is None and job.tall:
-        summary = moments.summarize_tall(data.X, data.y, weight)
-    elif summary is None:
-        summary = moments.summarize(data.X, data.y, weight, full=False)
+    summary = summary or moments.summarize(data.X, data.y, weight, job.tall)
     model = Model(job, training_set(data, summary), None)
     if plan.closed_form or (plan.kind == "ridge" and job.lams is None):
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)

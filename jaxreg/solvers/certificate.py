@@ -1,11 +1,13 @@
 """The proof that comes with every answer. It trusts nothing that a solver computed."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import when
-from jaxreg.base.numerics import ratio, root
+from jaxreg.base.numerics import eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.model.penalties import Lasso, Ridge
@@ -13,39 +15,78 @@ from jaxreg.solvers.problem import Problem
 
 
 class Certificate(Record):
-    """The verdict on a block of answers.
+    """The verdict on a block of B answers.
 
     Attributes:
-        gap: (B,), the duality gap over the null model's objective.
-        correlation, rss: Z'r (B, p) and r'r (B,).
+        gap: the duality gap over the null model's objective.
+        violation: the worst breach of the optimality conditions in the columns that were solved
+            for, relative to the terms of a correlation. A small gap does not bound coefficients.
+        missed: whether some other column should have moved.
+        correlation, rss: Z'r (B, p) and r'r.
     """
 
     gap: Array
+    violation: Array
+    missed: Array
     correlation: Array
     rss: Array
 
 
 def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None) -> Certificate:
-    """Judge the answers b (B, p) at lams (B,). They are zero outside `index`, if it is given."""
-    correlation, rss = problem.residual(b if index is None else b[:, index], index)
+    """Judge the answers b (B, p) at lams (B,). Given `index`, b holds those columns alone."""
+    part = problem if index is None else problem.take(index, as_moments=False)
     lam, noise = lams[:, None], problem.noise(b)[:, None]
-    dual, gain = _project(problem, b, lam, correlation, noise)
-    return Certificate(duality_gap(problem, b, lams, dual, rss - gain, gain), correlation, rss)
+    correlation, rss = problem.residual(b, index)
+
+    def inside(x: Array) -> Array:
+        return x if index is None else take(x, index, 1)
+
+    def project(_: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Z'r once r is projected off the unpenalized columns, and the square of what r lost."""
+        solve = partial(support.solve, part.design, ridge=jnp.zeros_like(b[0]))
+        step = jax.lax.map(lambda row: solve(row[0], rhs=row[1]), (free, inside(correlation)))
+        return problem.residual(b + step, index)[0], jnp.sum(step * inside(correlation), -1)
+
+    dual, gain = correlation, jnp.zeros_like(rss)
+    if problem.columns.free is not None:
+        free = (part.columns.factor == 0) & part.term.support(b, lam)
+        needed = jnp.any(free & (jnp.abs(inside(correlation)) > noise))
+        dual, gain = when(needed, project, (dual, gain))
+    most = jnp.ones_like(rss) if index is None else _room(problem, index, dual, lams, noise)
+    gap = _duality_gap(part, b, lams, inside(dual), rss - gain, gain, most)
+    worst = jnp.abs(part.term.descent(b, inside(correlation), lam)).max(1)
+    violation = ratio(worst, problem.size(b), worst)
+    return Certificate(gap, violation, most < 1 - eps(b) ** 0.6, correlation, rss)
 
 
-def duality_gap(
-    problem: Problem, b: Array, lams: Array, correlation: Array, rss: Array, gain: Array | float = 0
+def _room(problem: Problem, index: Array, correlation: Array, lams: Array, noise: Array) -> Array:
+    """The largest multiple of the residual, up to 1, that moves no column outside `index`."""
+    l1 = problem.term.levels(1.0)[0]
+    left, right = problem.term.slopes(jnp.zeros_like(l1), l1)
+    down, up = (1 / jnp.maximum(x.at[index].set(jnp.inf), eps(l1) ** 4) for x in (-left, right))
+    entry = jnp.maximum((correlation - noise) * up, (-correlation - noise) * down).max(1)
+    return jnp.where(entry <= lams, 1, lams / entry)
+
+
+def _duality_gap(
+    problem: Problem,
+    b: Array,
+    lams: Array,
+    correlation: Array,
+    rss: Array,
+    gain: Array,
+    most: Array,
 ) -> Array:
     """The relative gap between b and a multiple of the residual with these Z'r and r'r.
 
-    `gain` is the squared distance from b's own residual to that one. The gap is summed as
-    `|r - theta|^2 / 2` plus a Fenchel-Young term for each column. None is negative, so nothing
-    cancels. A column without any penalty has no usable dual: its correlation, over the length of
-    y, is added instead.
+    The multiple is at most `most`, and `gain` is the squared distance from b's own residual to
+    that one. The gap is summed as `|r - theta|^2 / 2` plus a Fenchel-Young term for each column.
+    None is negative, so nothing cancels. A column without any penalty has no usable dual: its
+    correlation, over the length of y, is added instead.
     """
     term, lam = problem.term, lams[:, None]
     (l1, l2), (lower, upper) = term.levels(lam), term.bounds
-    curved = False
+    curved: Array | bool = False
     if not isinstance(term.penalty, Lasso):  # an L2 weight that is lost in rounding joins the loss
         curved = l2 > 1e-12
         flat, l2 = jnp.where(curved, 0, l2), jnp.where(curved, l2, 0)
@@ -58,6 +99,7 @@ def duality_gap(
     pulling = jnp.where(movable, l1 / excess, 1)
 
     def gap_at(shrink: Array) -> Array:
+        shrink = jnp.minimum(shrink, most)
         u = shrink[:, None] * correlation
         usable = jnp.clip(
             u,
@@ -80,22 +122,3 @@ def duality_gap(
     if not isinstance(term.penalty, Lasso):  # an L2 term makes any residual feasible as it is
         gap = jnp.minimum(gap, gap_at(jnp.where(curved, 1, pulling).min(-1)))
     return jnp.maximum(gap, 0)
-
-
-def _project(
-    problem: Problem, b: Array, lam: Array, correlation: Array, noise: Array
-) -> tuple[Array, Array]:
-    """Z'r once r is projected off the unpenalized columns, and the square of what r lost."""
-    unchanged = correlation, jnp.zeros(len(b), b.dtype)
-    if problem.columns.free is None:
-        return unchanged
-    free = (problem.columns.factor == 0) & problem.term.support(b, lam)
-
-    def project(before: tuple[Array, Array]) -> tuple[Array, Array]:
-        def move(row: tuple[Array, Array]) -> Array:
-            return support.solve(problem.design, row[0], jnp.zeros_like(row[1]), row[1])
-
-        step = jax.lax.map(move, (free, correlation))
-        return correlation - problem.design.curvature(step), jnp.sum(step * correlation, -1)
-
-    return when(jnp.any(free & (jnp.abs(correlation) > noise)), project, unchanged)

@@ -45,7 +45,7 @@ def _least_squares(
     return descend(
         descent=lambda b: problem.residual(b)[0],
         prox=lambda v, step: problem.term.prox(v, step, lams[:, None]),
-        solved=lambda b: certify(problem, b, lams).gap <= limits.tol / 2,
+        solved=lambda b: ~(certify(problem, b, lams).gap > limits.tol / 2),
         x=jnp.broadcast_to(start.coef, (len(lams), problem.width)),
         max_iter=limits.max_iter,
         accelerate=accelerate,

@@ -15,8 +15,9 @@ from jaxreg.solvers.solve import origin
 def sparse_grid(problem: Problem, n: Array, count: int) -> Array:
     """From the lambda that zeroes every penalized coefficient down to 1e-4 of it.
 
-    With no more than p rows, the end is at 1e-2. The L1 term is measured in the units of y, and the L2 term is not. So the grid goes on until
-    the L2 term is as small beside the data's curvature, too.
+    With no more than p rows, the end is at 1e-2. The L1 term is measured in the units of y, and
+    the L2 term is not. So the grid goes on until the L2 term is as small beside the data's
+    curvature, too.
     """
     problem = jax.lax.stop_gradient(problem)
     columns, l2 = problem.columns, problem.term.penalty.mix()[1]

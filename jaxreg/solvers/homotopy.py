@@ -71,8 +71,9 @@ def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tup
             lams=jnp.full(delay + 1, -1, gram.dtype).at[0].set(knot.lam),
             coefs=jnp.broadcast_to(knot.coef, (delay + 1, width)),
         )
+        allowed = jnp.minimum(delay, budget - passed[-1])
         batch = jax.lax.while_loop(
-            lambda batch: (batch.count < delay) & (batch.knot.lam > lams[-1]),
+            lambda batch: (batch.count < allowed) & (batch.knot.lam > lams[-1]),
             lambda batch: _next_knot(matrix, batch, term, slope, lams[-1]),
             batch,
         )
@@ -80,7 +81,7 @@ def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tup
         matrix = batch.fresh[:, None] * matrix * batch.fresh - pending
         above = jnp.sum(batch.lams > lams[:, None], 1, dtype=jnp.int32)
         coefs = jnp.where((above > 0)[:, None], _interpolate(batch, above, lams), coefs)
-        return matrix, batch.knot, coefs, passed + jnp.maximum(above - 1, 0)
+        return matrix, batch.knot, coefs, passed + jnp.minimum(above, batch.count)
 
     def unfinished(state: tuple[Array, _Knot, Array, Array]) -> Array:
         _, knot, coefs, passed = state

@@ -2,7 +2,8 @@
 
 On a face (a choice of free columns and their signs) the objective is quadratic, and one solve
 finds its minimum. The step there is projected back onto the face, and shortened if that does not
-descend. Columns that reach a wall leave the face, and violators join it after a whole step.
+descend. Columns that reach a wall leave the face, and violators join it after a whole step: all
+at once while that works, and down to one at a time where they get in each other's way.
 """
 
 import jax
@@ -16,14 +17,29 @@ from jaxreg.solvers.problem import Limits, Point, Problem
 
 
 class _Iterate(Record):
-    """`joining` marks the held columns that the next solve may move."""
+    """A point and its correlations.
+
+    Attributes:
+        joining: the held columns that the next solve may move.
+        bar: the share of the worst violation that a held column needs in order to join.
+    """
 
     b: Array
     correlation: Array
     joining: Array
+    bar: Array
     count: Array
     violation: Array
     settled: Array
+
+
+class _Trial(Record):
+    """A step of this length, where it leads, and by how much it lowers the objective."""
+
+    length: Array
+    b: Array
+    correlation: Array
+    decrease: Array
 
 
 def newton(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
@@ -51,10 +67,11 @@ def solve(problem: Problem, b: Array, lam: Array, max_iter: Array | int) -> tupl
     l1, l2 = term.levels(lam)
     budget = jnp.minimum(max_iter, 200 + 4 * min(problem.design.shape))
 
-    def violators(b: Array, correlation: Array) -> tuple[Array, Array]:
-        """The held columns that should move, and the worst violation of any column."""
+    def violators(b: Array, correlation: Array, bar: Array) -> tuple[Array, Array]:
+        """The held columns that should join, and the worst violation of any column."""
         size = jnp.abs(term.descent(b, correlation, lam))
-        return (size > problem.noise(b)) & ~term.support(b, lam), size.max()
+        held = jnp.where(term.support(b, lam), 0, size)
+        return (held > problem.noise(b)) & (held >= bar * held.max()), size.max()
 
     def step(now: _Iterate) -> _Iterate:
         b = now.b
@@ -64,34 +81,35 @@ def solve(problem: Problem, b: Array, lam: Array, max_iter: Array | int) -> tupl
         direction = support.solve(problem.design, face, l2, descent)
         wall = jnp.where(direction > 0, high, low)
         reach = jnp.where(direction != 0, (wall - b) / direction, jnp.inf)
+        crowd = (now.joining.sum() > 1) & (now.bar < 1)
         safe = jnp.minimum(reach.min(), 1)  # up to here, the step descends for certain
+        safe = jnp.where(crowd & (safe < 1), 0, safe)
 
-        def attempt(length: Array) -> tuple[Array, Array, Array, Array]:
+        def attempt(trial: _Trial) -> _Trial:
+            length = trial.length / 4
+            length = jnp.maximum(jnp.where(length > jnp.where(crowd, 0.5, 0.01), length, 0), safe)
             moved = jnp.where(reach <= length, wall, b + length * direction)
             correlation = problem.residual(moved)[0]
             pull = (now.correlation + correlation) / 2 - slope - l2 * (b + moved) / 2
-            return length, moved, correlation, jnp.sum((moved - b) * pull)
+            return _Trial(length, moved, correlation, jnp.sum((moved - b) * pull))
 
-        def shorten(trial: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-            length = trial[0] / 4
-            return attempt(jnp.where(length > 0.01, jnp.maximum(length, safe), safe))
-
-        untried = jnp.full_like(safe, 4), b, now.correlation, jnp.zeros_like(safe)
-        length, moved, correlation, _ = jax.lax.while_loop(
-            lambda trial: (trial[0] > safe) & ~(trial[3] < 0), shorten, untried
+        untried = _Trial(jnp.full_like(safe, 4), b, now.correlation, jnp.zeros_like(safe))
+        trial = jax.lax.while_loop(
+            lambda trial: (trial.length > safe) & ~(trial.decrease > 0), attempt, untried
         )
-        outside, violation = violators(moved, correlation)
-        joining = jnp.where(length == 1, outside, now.joining & (reach > 0))
-        stalled = (
-            (safe == 1) & ~outside.any() & ~now.joining.any() & (violation > now.violation / 2)
-        )
-        settled = ~(violation > problem.noise(moved)) | stalled
-        return _Iterate(moved, correlation, joining, now.count + 1, violation, settled)
+        whole, refused = trial.length == 1, crowd & (trial.length == 0)
+        bar = jnp.where(refused, jnp.minimum(now.bar + 0.5, 1), now.bar)
+        bar = jnp.where((safe == 1) & now.joining.any(), jnp.maximum(bar - 0.25, 0), bar)
+        outside, violation = violators(trial.b, trial.correlation, bar)
+        joining = jnp.where(whole | refused, outside, now.joining & (reach > 0))
+        same_face = (safe == 1) & ~(outside | now.joining).any()
+        stalled = same_face & (violation > now.violation / 2)
+        settled = ~(violation > problem.noise(trial.b)) | stalled
+        return _Iterate(trial.b, trial.correlation, joining, bar, now.count + 1, violation, settled)
 
-    correlation = problem.residual(b)[0]
-    joining, violation = violators(b, correlation)
-    first = _Iterate(
-        b, correlation, joining, jnp.int32(0), violation, violation <= problem.noise(b)
-    )
+    correlation, bar = problem.residual(b)[0], jnp.zeros((), b.dtype)
+    joining, violation = violators(b, correlation, bar)
+    settled = violation <= problem.noise(b)
+    first = _Iterate(b, correlation, joining, bar, jnp.int32(0), violation, settled)
     last = jax.lax.while_loop(lambda now: ~now.settled & (now.count < budget), step, first)
     return last.b, last.count

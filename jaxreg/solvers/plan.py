@@ -43,7 +43,7 @@ class Plan(Record):
     def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """The stages for `count` lambdas. Each takes over where the one before gives up."""
         n, p = shape
-        snug = 64 * -(-(17 * n + 640) // 640)  # room for the largest lasso support, and candidates
+        snug = 64 * -(-(13 * n + 500) // 640)  # room for the largest lasso support, and candidates
 
         def ladder(
             method: Method, most: int, block: int, stride: float, **flags: bool
@@ -57,7 +57,7 @@ class Plan(Record):
             return [
                 Stage(method, p, min(block, count), stride, **flags)
                 if width == p
-                else Stage(method, width, 16, 0.7, **flags)
+                else Stage(method, width, int(__import__("os").environ.get("B", 16)), 0.9, **flags)
                 for width in widths
             ]
 

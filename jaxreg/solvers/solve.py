@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import known, namespace, when
+from jaxreg.base.numerics import eps
 from jaxreg.design import support
 from jaxreg.solvers import newton, ridge
 from jaxreg.solvers.certificate import certify
@@ -28,7 +29,7 @@ def solve(
         solution, unsure = _closed_form(problem, spectrum, lams, limits)
         if plan.solver == "svd":
             return solution
-        return when(unsure, lambda rough: _polish(problem, lams, limits, rough), solution)
+        return when(known(unsure).any(), partial(_polish, problem, lams, limits, unsure), solution)
 
     def cold_start(start: Point) -> Progress:
         first, *others = plan.stages(problem.design.shape, len(lams))
@@ -62,7 +63,8 @@ def origin(problem: Problem) -> Point:
         (lower, upper), free = term.bounds, columns.factor == 0
         pinned = columns.replace(lower=jnp.where(free, lower, b), upper=jnp.where(free, upper, b))
         b, _ = newton.solve(problem.replace(columns=pinned), b, jnp.zeros((), b.dtype), 10**6)
-    correlation = problem.residual(b)[0]
+    at_zero = columns.free is None and columns.lower is None
+    correlation = problem.response.cross if at_zero else problem.residual(b)[0]
     correlation = jnp.where(jnp.abs(correlation) > problem.noise(b), correlation, 0)
     return Point(b, jnp.where(term.penalty.mix()[0] > 0, term.entry(b, correlation).max(), jnp.inf))
 
@@ -70,7 +72,7 @@ def origin(problem: Problem) -> Point:
 def with_df(problem: Problem, lams: Array, solution: Solution) -> Solution:
     """Fill in the degrees of freedom that the solver did not already know."""
     df, gap = known(solution.df), known(solution.gap)
-    missing = ((df != df) & (gap == gap)).any()  # noqa: PLR0124
+    missing = ((df != df) & (gap == gap)).any()
     return solution.replace(
         df=when(missing, lambda _: _df(problem, lams, solution.coef), solution.df)
     )
@@ -101,17 +103,20 @@ def _closed_form(
     certificate = certify(problem, b, lams)
     df = spectrum.shrinkage(l2).sum(1) + (0 if spectrum.free is None else spectrum.free.rank)
     solution = Solution(b, certificate.rss, certificate.gap, jnp.zeros(len(lams), jnp.int32), df)
-    return solution, ~jnp.all(certificate.gap <= limits.tol)
+    return solution, (certificate.gap > limits.tol) | (certificate.violation > eps(b) ** 0.5)
 
 
 @jax.jit
-def _polish(problem: Problem, lams: Array, limits: Limits, rough: Solution) -> Solution:
+def _polish(
+    problem: Problem, lams: Array, limits: Limits, unsure: Array, rough: Solution
+) -> Solution:
     """Newton steps from each answer that failed its certificate."""
 
     def one(row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        b, lam, gap = row
-        return newton.solve(problem, b, lam, jnp.where(gap <= limits.tol, 0, limits.max_iter))
+        b, lam, max_iter = row
+        return newton.solve(problem, b, lam, max_iter)
 
-    b, n_iter = jax.lax.map(one, (rough.coef, lams, rough.gap))
+    b, n_iter = jax.lax.map(one, (rough.coef, lams, unsure * limits.max_iter))
     certificate = certify(problem, b, lams)
-    return Solution(b, certificate.rss, certificate.gap, n_iter, rough.df)
+    df = jnp.where(unsure, jnp.nan, rough.df)
+    return Solution(b, certificate.rss, certificate.gap, n_iter, df)

@@ -14,7 +14,7 @@ from jax import Array
 from jaxreg.base.numerics import at, eps, ratio, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Rows
-from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.certificate import Certificate, certify
 from jaxreg.solvers.problem import Limits, Point, Problem, Solution
 
 Method = Callable[[Problem, Point, Array, Limits], tuple[Array, Array]]
@@ -29,7 +29,8 @@ class Stage(Record):
         method: solves a block of lambdas from a starting point.
         width: the columns in its working set.
         block: the lambdas in a block.
-        stride: the least ratio of a lambda to the one before. Longer jumps get stops in between.
+        stride: the least ratio of a lambda to the one before. Longer jumps get stops in between,
+            which move closer together while the working set keeps falling short.
         exact: ask for optimality to rounding error, since a small gap does not bound coefficients.
         last_resort: no other method follows, so keep its answers whatever their gap.
         independent: its supports have independent columns, so their size is their rank.
@@ -64,52 +65,58 @@ def sweep(
     progress = start if isinstance(start, Progress) else _begin(problem, start, len(lams))
     floor = 1e-5 * progress.point.lam
 
-    def round_(state: tuple[Progress, Array]) -> tuple[Progress, Array]:
-        now, setbacks = state
-        rows, block = _next_block(stage, lams, now, floor)
-        found, correlation, good, missed = _attempt(stage, problem, block, limits, now)
+    def round_(state: tuple[Progress, Array, Array]) -> tuple[Progress, Array, Array]:
+        now, setbacks, stride = state
+        rows, block = _next_block(stage, lams, now, stride, floor)
+        index, found, certificate, good = _attempt(stage, problem, block, limits, now)
         kept = jax.lax.argmin(jnp.append(good, False), 0, jnp.int32)
         last, first_failure = jnp.maximum(kept - 1, 0), jnp.minimum(kept, len(block) - 1)
 
         rows = jnp.where(jnp.arange(len(block)) < kept, rows, len(lams))
-        place = jnp.where(block == take(lams, rows), rows, len(lams))
-        solution = jax.tree.map(
-            lambda old, new: old.at[place].set(new, mode="drop"), now.solution, found
-        )
+        place = jnp.where(block > take(lams, rows), len(lams), rows)
+        solution = _store(now.solution, place, index, found)
         n_iter = now.solution.n_iter.at[rows].add(found.n_iter, mode="drop")
         stored = place < len(lams)
         crowded = jnp.any(stored & (jnp.sum(found.coef != 0, 1) > limits.max_features))
         done = jnp.where(crowded, len(lams), now.done + stored.sum(dtype=jnp.int32))
 
-        point = Point(at(found.coef, last), jnp.minimum(at(block, last), now.point.lam))
+        coef = at(found.coef, last)
+        coef = coef if index is None else jnp.zeros_like(now.point.coef).at[index].set(coef)
+        point = Point(coef, jnp.minimum(at(block, last), now.point.lam))
         point = jax.tree.map(lambda new, old: jnp.where(kept > 0, new, old), point, now.point)
         priority = now.priority
         if stage.width < problem.width:
-            priority = _priority(problem, correlation, block, first_failure)
+            priority = _priority(problem, certificate.correlation, block, first_failure)
             priority = jnp.where(kept > 0, priority, jnp.maximum(priority, now.priority))
-        hopeless = (kept < len(block)) & ~at(missed, first_failure)
+        hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure)
         setbacks = jnp.where(hopeless, _PATIENCE, jnp.where(kept > 0, 0, setbacks + 1))
-        return Progress(solution.replace(n_iter=n_iter), done, point, priority), setbacks
+        stride = jnp.where(2 * kept > len(block), jnp.maximum(stride**2, stage.stride), stride)
+        stride = jnp.where(kept > 0, stride, stride**0.25)
+        return Progress(solution.replace(n_iter=n_iter), done, point, priority), setbacks, stride
 
-    def going(state: tuple[Progress, Array]) -> Array:
-        now, setbacks = state
+    def going(state: tuple[Progress, Array, Array]) -> Array:
+        now, setbacks, _ = state
         going = (now.done < len(lams)) & (setbacks < _PATIENCE)
         if stage.width < problem.width:
             going &= _must_keep(problem, now.point).sum() <= 0.8 * stage.width
         return going
 
-    return jax.lax.while_loop(going, round_, (progress, jnp.int32(0)))[0]
+    return jax.lax.while_loop(
+        going, round_, (progress, jnp.int32(0), jnp.full_like(floor, stage.stride))
+    )[0]
 
 
 def _begin(problem: Problem, point: Point, count: int) -> Progress:
     unknown = jnp.full(count, jnp.nan, point.coef.dtype)
     coef = jnp.zeros((count, problem.width), unknown.dtype)
     solution = Solution(coef, unknown, unknown, jnp.zeros(count, jnp.int32), unknown)
-    priority = problem.term.entry(point.coef, problem.residual(point.coef)[0])
+    priority = problem.term.entry(point.coef, problem.response.cross)
     return Progress(solution, jnp.int32(0), point, ratio(priority, priority.max()))
 
 
-def _next_block(stage: Stage, lams: Array, now: Progress, floor: Array) -> tuple[Array, Array]:
+def _next_block(
+    stage: Stage, lams: Array, now: Progress, stride: Array, floor: Array
+) -> tuple[Array, Array]:
     """The next lambdas to solve, and the row of `lams` that each one is or leads up to."""
     if not stage.stride:
         rows = now.done + jnp.arange(stage.block, dtype=jnp.int32)
@@ -120,20 +127,20 @@ def _next_block(stage: Stage, lams: Array, now: Progress, floor: Array) -> tuple
     ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         row, previous = state
         target = take(lams, row)
-        lam = jnp.where(previous > floor, jnp.maximum(target, stage.stride * previous), target)
-        return (row + (lam == target), jnp.minimum(lam, previous)), (row, lam)
+        lam = jnp.where(previous > floor, jnp.maximum(target, stride * previous), target)
+        return (row + ~(lam > target), jnp.minimum(lam, previous)), (row, lam)
 
     return jax.lax.scan(stop, (now.done, now.point.lam), length=stage.block)[1]
 
 
 def _attempt(
     stage: Stage, problem: Problem, lams: Array, limits: Limits, now: Progress
-) -> tuple[Solution, Array, Array, Array]:
-    """A block's answers, their correlations, which are good, and which lacked a column."""
+) -> tuple[Array | None, Solution, Certificate, Array]:
+    """The working set, the block's answers in it, their certificate, and which are good."""
     index, part, start, lam = None, problem, now.point, lams[:, None]
     if stage.width < problem.width:
         priority = jnp.where(_must_keep(problem, start), jnp.inf, now.priority)
-        index = jax.lax.top_k(priority.astype(jnp.float32), stage.width)[1]
+        index = jnp.sort(jax.lax.top_k(priority.astype(jnp.float32), stage.width)[1])
         squarish = stage.width <= max(1024, 3 * problem.design.shape[0])
         part = problem.take(index, as_moments=squarish and isinstance(problem.design, Rows))
         start = start.replace(coef=take(start.coef, index))
@@ -141,26 +148,29 @@ def _attempt(
     b, n_iter = stage.method(part, start, lams, limits)
     dust = (jnp.abs(b) <= part.noise(b)[:, None]) & (part.term.levels(lam)[0] > 0)
     b = part.term.clip(jnp.where(dust, 0, b))
-    slack = max(eps(b) ** 0.65, 40 * eps(b)) * part.size(b)[:, None]
     df = jnp.full_like(lams, jnp.nan)
     if stage.independent:
         rank = jnp.sum(part.term.support(b, lam) & (b != 0), 1)
         df = jnp.where(jnp.any(part.columns.factor == 0), df, rank)
-    if index is not None:
-        b = jnp.zeros((len(b), problem.width), b.dtype).at[:, index].set(b)
 
     certificate = certify(problem, b, lams, index)
-    violated = ~(jnp.abs(problem.term.descent(b, certificate.correlation, lam)) <= slack)
     good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
     if stage.exact:
-        good &= ~violated.any(1)
-    missed = jnp.zeros_like(good)
-    if index is not None:
-        missed = jnp.any(violated & jnp.ones(problem.width, bool).at[index].set(False), 1)
+        good &= (certificate.violation <= max(eps(b) ** 0.65, 40 * eps(b))) & ~certificate.missed
     if stage.last_resort:
-        good |= ~missed
-    found = Solution(b, certificate.rss, certificate.gap, n_iter, df)
-    return found, certificate.correlation, good, missed
+        good |= ~certificate.missed
+    return index, Solution(b, certificate.rss, certificate.gap, n_iter, df), certificate, good
+
+
+def _store(solution: Solution, rows: Array, index: Array | None, found: Solution) -> Solution:
+    """Write the block's answers to these rows, in the columns `index`."""
+    stored = jax.tree.map(
+        lambda old, new: old.at[rows].set(new, mode="drop") if new.ndim == 1 else old,
+        solution,
+        found,
+    )
+    where = rows if index is None else (rows[:, None], index)
+    return stored.replace(coef=solution.coef.at[where].set(found.coef, mode="drop"))
 
 
 def _must_keep(problem: Problem, point: Point) -> Array:

@@ -1,0 +1,116 @@
+"""How each library does each job. `run.py` starts this file once per library, job and shape.
+
+A contestant takes the workload and returns a function to time. That function returns the path on
+all rows as (L, p), or a function that computes it afterwards if the timed call does not keep it.
+"""
+
+import json
+import os
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from workloads import Workload
+
+# job: (share of L1, what is computed)
+JOBS = {
+    "lasso-cv": (1.0, "cv"),
+    "lasso-path": (1.0, "path"),
+    "enet-cv": (0.5, "cv"),
+    "ridge-loo": (0.0, "loo"),
+    "ridge-cv": (0.0, "cv"),
+}
+
+
+def splits(work):
+    return [(np.flatnonzero(work.folds != k), np.flatnonzero(work.folds == k)) for k in range(10)]
+
+
+def jaxreg(work, l1_ratio, task, tight):
+    import jaxreg
+
+    args = work.X, work.y, jaxreg.ElasticNet(l1_ratio), work.lams(l1_ratio)
+    if task == "path":
+        return lambda: jaxreg.path(*args).coef
+    return lambda: jaxreg.cv(*args, folds="loo" if task == "loo" else work.folds).path.coef
+
+
+def sklearn(work, l1_ratio, task, tight):
+    from sklearn import linear_model
+
+    X, y, lams = work.X, work.y, work.lams(l1_ratio)
+    if task == "loo":
+        return lambda: linear_model.RidgeCV(len(y) * lams).fit(X, y) and None
+    options = {"l1_ratio": l1_ratio, "alphas": lams}
+    options |= {"tol": 5e-7, "max_iter": 100_000} if tight else {}
+
+    def path():
+        return linear_model.enet_path(X, y, **options)[1].T
+
+    def cv():
+        linear_model.ElasticNetCV(cv=splits(work), n_jobs=-1, **options).fit(X, y)
+        return path
+
+    return path if task == "path" else cv
+
+
+def adelie(work, l1_ratio, task, tight):
+    import adelie
+
+    X, glm, lams = np.asfortranarray(work.X), adelie.glm.gaussian(work.y), work.lams(l1_ratio)
+    options = {"alpha": l1_ratio, "early_exit": False, "progress_bar": False}
+    options |= {"n_threads": os.cpu_count()} | ({"tol": 1e-14} if tight else {})
+
+    def path():
+        return adelie.grpnet(X, glm, lmda_path=lams, **options).betas.toarray()
+
+    def cv():  # it draws its own folds, and builds the same grid from its length and depth
+        adelie.cv_grpnet(X, glm, n_folds=10, seed=0, min_ratio=work.depth, **options)
+        return path
+
+    return path if task == "path" else cv
+
+
+def himalaya(work, l1_ratio, task, tight):
+    from himalaya.kernel_ridge import KernelRidgeCV
+    from himalaya.ridge import RidgeCV
+
+    model = RidgeCV if len(work.y) >= work.X.shape[1] else KernelRidgeCV
+    alphas = len(work.y) * work.lams(0)
+    return lambda: model(alphas, fit_intercept=True, cv=splits(work)).fit(work.X, work.y) and None
+
+
+def peak_megabytes():
+    """This process's peak resident memory. `ru_maxrss` would start at the parent's."""
+    status = Path("/proc/self/status")
+    return (
+        int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024 if status.exists() else np.nan
+    )
+
+
+def measure(call, seconds):
+    """The first call's time, the median of later ones, the first call's memory, and its result."""
+    before, times = peak_megabytes(), []
+    while len(times) < 2 or (sum(times[1:]) < seconds and len(times) < 200):
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+        if len(times) == 1:
+            grown = peak_megabytes() - before
+    return {"first": times[0], "warm": float(np.median(times[1:])), "mb": grown}, result
+
+
+def main(name, job, file, tight, seconds):
+    warnings.simplefilter("ignore")
+    work, (l1_ratio, task) = Workload(**np.load(file)), JOBS[job]
+    call = globals()[name](work, l1_ratio, task, tight == "True")
+    figures, coef = measure(call, float(seconds))
+    if coef is not None:
+        figures["gap"] = work.gap(coef() if callable(coef) else coef, l1_ratio)
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

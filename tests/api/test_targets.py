@@ -1,0 +1,52 @@
+"""Several targets are separate problems that share the work on X."""
+
+import numpy as np
+import pytest
+
+import jaxreg
+from tests.truth import PENALTIES, TALL, WIDE, close, problem
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
+
+
+@pytest.mark.parametrize("penalty", [*PENALTIES[:2], jaxreg.ElasticNet(0.5, scale_y=True)])
+@pytest.mark.parametrize(("shape", "folds"), [(TALL, 3), (WIDE, 3), (TALL, "loo")])
+def test_cv(penalty, shape, folds):
+    X, Y = problem(shape, targets=(3,))
+    Y = Y * [1, 100, 0.01]
+    cv = jaxreg.cv(X, Y, penalty, 15, folds=folds)
+    kept = jaxreg.cv(X, Y, penalty, 15, folds=folds, keep_path=True)
+    assert cv.path is None
+    assert "3 targets" in cv.summary()
+    for t in range(3):
+        alone = jaxreg.cv(X, Y[:, t], penalty, 15, folds=folds)
+        for name in ("lams", "error", "se", "fold_errors", "lam_min", "lam_1se", "at_edge"):
+            close(1.0 * getattr(cv, name)[..., t], 1.0 * getattr(alone, name))
+        close(cv.predict(X)[:, t], alone.predict(X))
+        close(cv.select("1se").coef[:, t], alone.select("1se").coef)
+        close(kept.path.predict(X)[..., t], alone.path.predict(X))
+        close(kept.path.select("gcv").coef[:, t], alone.path.select("gcv").coef)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_a_lambda_offset_and_start_for_each(penalty):
+    X, Y = problem(targets=(3,))
+    lams, offset = np.array([[0.1, 1, 0.3], [0.5, 0.02, 0.2]]), Y[::-1] / 3
+    path = jaxreg.path(X, Y, penalty, lams, offset=offset)
+    fit = jaxreg.fit(X, Y, penalty, lams[1], offset=offset, init=path[0])
+    np.testing.assert_array_equal(path.lams, lams)
+    close(fit.coef, path.coef[1])
+    assert "y2" in fit.summary()
+    for t in range(3):
+        alone = jaxreg.path(X, Y[:, t], penalty, lams[:, t], offset=offset[:, t])
+        close(path.predict(X, offset=offset)[..., t], alone.predict(X, offset=offset[:, t]))
+        close(path.cp[:, t], alone.cp)
+
+
+def test_shared_lambdas_in_any_order():
+    X, Y = problem(targets=(3,))
+    lams = [0.1, 1, 0.01]
+    cv = jaxreg.cv(X, Y, jaxreg.Ridge(), lams, folds=3, keep_path=True)
+    alone = jaxreg.cv(X, Y[:, 1], jaxreg.Ridge(), lams, folds=3)
+    close(cv.fold_errors[..., 1], alone.fold_errors)
+    close(cv.path.shrinkage[..., 1], alone.path.shrinkage)

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder that holds `data/` and `reference/`. If it is named, it must be there."""
+    if not os.environ.get("JAXREG_TEST_DATA"):
+        pytest.skip("JAXREG_TEST_DATA does not name a folder with the real data and R's answers")
+    return Path(os.environ["JAXREG_TEST_DATA"])
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _drop_compiled_programs():
+    """Each program holds memory maps, and a process may only have so many."""
+    yield
+    jax.clear_caches()

@@ -1,0 +1,106 @@
+"""Working sets, changes of method, warm starts and early ends."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxreg
+from jaxreg.solvers.plan import Plan
+from tests.truth import PENALTIES, TALL, WIDE, close, problem, violation
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.002])
+def test_wide_data_at_any_support_size(l1_ratio):
+    X, y = problem((30, 2000), correlation=0.3)
+    path = jaxreg.path(X, y, jaxreg.ElasticNet(l1_ratio))
+    assert max(violation(X, y, fit) for fit in path) < 1e-10
+    assert (path.n_nonzero.max() > 500) == (l1_ratio < 0.01)
+    fit = jaxreg.fit(X, y, jaxreg.ElasticNet(l1_ratio), path.lams[-1])
+    close(fit.coef, path.coef[-1], 1e-8)
+    Z = ((X - X.mean(0)) / X.std(0))[:, fit.coef != 0]
+    d = np.linalg.svd(Z / np.sqrt(30), compute_uv=False)
+    close(fit.df, 1 + np.sum(d**2 / (d**2 + fit.lam * (1 - l1_ratio))), 1e-7)
+
+
+@pytest.mark.parametrize("shape", [(1300, 1100), (700, 900)])
+def test_working_sets_grow(shape):
+    X, y = problem(shape, correlation=0.1)
+    path = jaxreg.path(X, y, jaxreg.Lasso(), np.geomspace(0.5, 1e-3, 12))
+    assert path.n_nonzero[-1] > 512
+    assert max(violation(X, y, fit) for fit in path) < 1e-10
+    close(jaxreg.fit(X, y, jaxreg.Lasso(), path.lams[5]).coef, path.coef[5])
+
+
+@pytest.mark.parametrize("solver", ["auto", "homotopy"])
+def test_lasso_down_to_zero_on_wide_data(solver):
+    X, y = problem(WIDE)
+    path = jaxreg.path(X, y, jaxreg.Lasso(), [0.1, 1e-4, 1e-12, 0], solver=solver)
+    close(path[-1].predict(X), y)
+    assert list(path.df[1:]) == [20] * 3
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-7, 1e-10, 1e-14])
+@pytest.mark.parametrize("penalty", PENALTIES[1:])
+def test_nearly_duplicate_columns(penalty, noise):
+    X, y = problem((40, 30))
+    X[:, 15:] = X[:, :15] + noise * np.random.default_rng(1).normal(size=(40, 15))
+    path = jaxreg.path(X, y, penalty)
+    assert max(violation(X, y, fit) for fit in path) < 1e-9
+
+
+@pytest.mark.parametrize("solver", ["ista", "fista"])
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_proximal_gradient_alone_solves_ordinary_problems(penalty, solver):
+    X, y = jaxreg.datasets.diabetes()
+    cv, exact = jaxreg.cv(X, y, penalty, solver=solver), jaxreg.cv(X, y, penalty)
+    assert cv.converged.all()
+    close(cv.error, exact.error, 1e-3)
+
+
+def test_momentum_saves_iterations():
+    X, y = problem(correlation=0.99)
+    slow, quick = (jaxreg.fit(X, y, jaxreg.Lasso(), 1e-4, solver=s) for s in ("ista", "fista"))
+    assert quick.n_iter < slow.n_iter / 3
+
+
+def test_opposite_columns():
+    x, y = problem((40, 1))
+    X = np.c_[x, -x]
+    assert violation(X, y, jaxreg.fit(X, y, jaxreg.Lasso(), 0.01, solver="fista")) < 1e-5
+
+
+@pytest.mark.parametrize("solver", ["auto", "fista"])
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_warm_starts(shape, solver):
+    X, y = problem(shape)
+    cold = jaxreg.fit(X, y, jaxreg.Lasso(), 0.02, solver=solver)
+    assert jaxreg.fit(X, y, jaxreg.Lasso(), 0.02, solver=solver, init=cold).n_iter < cold.n_iter / 2
+    poor = np.random.default_rng(0).normal(size=shape[1])
+    fit = jaxreg.fit(X, y, jaxreg.Lasso(), 0.02, solver=solver, init=poor)
+    close(fit.coef, cold.coef, 1e-9 if solver == "auto" else 1e-2)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES[1:])
+@pytest.mark.parametrize("shape", [(100, 60), WIDE])
+def test_max_features(penalty, shape, x64):
+    X, y = problem(shape)
+    whole = jaxreg.path(X, y, penalty)
+    end = np.argmax(whole.n_nonzero > 5)
+    close(jaxreg.path(X, y, penalty, max_features=5).coef, whole.coef[:end])
+    rising = jaxreg.path(X, y, penalty, whole.lams[::-1], max_features=5)
+    close(rising.lams, whole.lams[:end][::-1])
+    traced = jax.jit(lambda y: jaxreg.path(X, y, penalty, max_features=5))(y)
+    close(traced.coef[:end], whole.coef[:end])
+    assert np.isnan(traced.coef[end:]).all()
+    assert traced.converged.sum() == end
+    assert traced.select("gcv").n_nonzero <= 5
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_the_accelerator_plan_gives_the_same_answer(shape, monkeypatch):
+    X, y = problem(shape)
+    expected = jaxreg.cv(X, y, jaxreg.Lasso(), 30, folds=4)
+    monkeypatch.setattr("jaxreg.inputs.request.Plan", lambda *args: Plan(*args).replace(cpu=False))
+    cv = jaxreg.cv(X, y, jaxreg.Lasso(), 30, folds=4)
+    close(cv.fold_errors, expected.fold_errors)
+    assert (cv.path.n_iter != expected.path.n_iter).any()

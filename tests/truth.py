@@ -1,0 +1,81 @@
+"""Data, and checks in plain NumPy that share nothing with the package."""
+
+import itertools
+
+import numpy as np
+
+import jaxreg
+
+A = np.array([[1, 2, 3, 4, 5, 6], [2, 1, 5, 3, 7, 4]], float).T, np.array([1.0, 3, 2, 6, 4, 8])
+W = (
+    np.array([[1, 0, 2, 1, 3], [0, 1, 1, 3, 1], [2, 2, 0, 1, 0], [1, 3, 1, 0, 2]], float),
+    np.array([1.0, 2, 4, 3]),
+)
+PENALTIES = [jaxreg.Ridge(), jaxreg.Lasso(), jaxreg.ElasticNet(0.5)]
+TALL, WIDE = (40, 6), (20, 300)
+
+
+def problem(shape=TALL, seed=0, correlation=0.5, targets=()):
+    """Correlated columns of unequal size and level, and a sparse signal."""
+    rng, (n, p) = np.random.default_rng(seed), shape
+    Z = np.sqrt(1 - correlation) * rng.normal(size=shape)
+    Z += np.sqrt(correlation) * rng.normal(size=(n, 1))
+    y = Z[:, :3] @ rng.normal(size=(min(p, 3), *targets)) + 0.5 * rng.normal(size=(n, *targets))
+    return Z * rng.uniform(0.5, 3, p) + rng.normal(size=p), y + 2
+
+
+def _terms(X, y, penalty, lam, sample_weight=None, penalty_factor=1, standardize=True):
+    w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
+    w = w / w.sum()
+    s = np.sqrt(w @ (X - w @ X) ** 2) if standardize else np.ones(X.shape[1])
+    share = {jaxreg.Ridge: 0, jaxreg.Lasso: 1}.get(type(penalty), getattr(penalty, "l1_ratio", 0))
+    return w, lam * penalty_factor * share * s, lam * penalty_factor * (1 - share) * s**2
+
+
+def objective(X, y, penalty, lam, coef, intercept, **options):
+    w, l1, l2 = _terms(X, y, penalty, lam, **options)
+    return w @ (y - intercept - X @ coef) ** 2 / 2 + l1 @ np.abs(coef) + l2 @ coef**2 / 2
+
+
+def violation(X, y, fit, bounds=(-np.inf, np.inf), fit_intercept=True, **options):
+    """The worst breach of the optimality conditions, relative to the sizes of X and y."""
+    b = np.asarray(fit.coef, float)
+    w, l1, l2 = _terms(X, y, fit.penalty, fit.lam, **options)
+    assert np.all((bounds[0] <= b) & (b <= bounds[1]))
+    r = y - fit.intercept - X @ b
+    X, y = (X - w @ X, y - w @ y) if fit_intercept else (X, y)
+    pull = (w * r) @ X - l2 * b
+    up = np.where(b < bounds[1], pull - np.where(b >= 0, l1, -l1), 0)
+    down = np.where(b > bounds[0], -pull - np.where(b <= 0, l1, -l1), 0)
+    worst = (np.maximum(up, down).clip(0) / np.sqrt(w @ X**2).clip(1e-300)).max()
+    return max(worst, abs(w @ r) if fit_intercept else abs(fit.intercept)) / np.sqrt(w @ y**2)
+
+
+def brute_force(X, y, penalty, lam, **options):
+    """The coefficients and the intercept, by trying every pattern of signs."""
+    w, l1, l2 = _terms(X, y, penalty, lam, **options)
+    Z = X - w @ X
+    gram, cross, found = Z.T @ (w[:, None] * Z) + np.diag(l2), (w * y) @ Z, []
+    for signs in itertools.product([-1, 0, 1], repeat=X.shape[1]):
+        on, b = np.flatnonzero(signs), np.zeros(X.shape[1])
+        b[on] = np.linalg.solve(gram[np.ix_(on, on)], (cross - l1 * signs)[on])
+        found.append((b, w @ (y - X @ b)))
+    return min(found, key=lambda fit: objective(X, y, penalty, lam, *fit, **options))
+
+
+def ridge(X, y, lam, w=None, factor=1, fit_intercept=True):
+    """Unstandardized ridge, as least squares on an augmented matrix."""
+    w = np.ones(len(y)) / len(y) if w is None else w / w.sum()
+    x_mean, y_mean = (w @ X, w @ y) if fit_intercept else (np.zeros(X.shape[1]), 0)
+    prior = np.sqrt(lam * factor) * np.eye(X.shape[1])
+    rows = np.vstack([np.sqrt(w)[:, None] * (X - x_mean), prior])
+    b = np.linalg.lstsq(rows, np.append(np.sqrt(w) * (y - y_mean), 0 * x_mean), rcond=1e-12)[0]
+    return b, y_mean - x_mean @ b
+
+
+def close(found, expected, tol=1e-9):
+    """Equal to within tol of the largest expected entry."""
+    expected = np.asarray(expected)
+    assert np.shape(found) == expected.shape or expected.ndim == 0
+    scale = np.abs(expected).max(initial=0) or 1
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tol * scale, equal_nan=False)
