@@ -55,7 +55,8 @@ def test_glmnet_paths(test_data, file, subtests):
                 row[sparse["index"]] = sparse["value"]
             close(path.coef * X.std(0), expected * X.std(0), 1e-6)
             close(path.intercept, outputs["intercept"], 1e-5)
-            weight = np.mean(case["inputs"].get("weights", 1))  # R does not rescale them
+            weights = np.array(case["inputs"].get("weights", [1]))
+            weight = weights[weights > 0].mean()  # R does not rescale them
             close(1 - weight * path.deviance / outputs["null_deviance"], outputs["dev_ratio"], 1e-6)
             np.testing.assert_array_equal(path.n_nonzero, outputs["df"])
 

@@ -163,8 +163,10 @@ def _columns(factor: Any, bounds: Any, p: int) -> Columns:
 def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, penalty: Elastic) -> Any:
     """y, or NaN if a traced value fails the check that a concrete one would have had."""
     room = None if columns.lower is None else columns.upper - columns.lower
-    traced = filter(is_tracer, (weight, columns.factor, room, lams, *penalty.mix()))
-    checks = [jnp.all(x >= 0) for x in traced] + ([weight.any()] if is_tracer(weight) else [])
+    positive: list[Any] = [weight, columns.factor, room, lams, *penalty.mix()]
+    checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)] + (
+        [weight.any()] if is_tracer(weight) else []
+    )
     return jnp.where(jnp.stack(checks).all(), y, jnp.nan) if checks else y
 
 

@@ -78,6 +78,6 @@ class CV(Record):
         targets = f"{fit.n_targets} targets, " if fit.n_targets else ""
         return (
             f"CV({fit.penalty!r}, {targets}{len(self.fold_errors)} folds, "
-            f"{len(self.lams)} lambdas, lam_min={cell(self.lam_min)}, lam_1se={cell(self.lam_1se)}, "
-            f"{status(self.gap, self.converged)})"
+            f"{len(self.lams)} lambdas, lam_min={cell(self.lam_min)}, "
+            f"lam_1se={cell(self.lam_1se)}, {status(self.gap, self.converged)})"
         )

@@ -44,7 +44,7 @@ def spoiled(array, where, value):
         ({"lams": [np.inf]}, "lams must be finite"),
         ({"lams": []}, "lams must be"),
         ({"lams": 0}, "lams"),
-        ({"lams": np.ones((4, 2))}, "2 targets, but y has 1"),
+        ({"lams": np.ones((4, 2))}, "each target, but y has 1"),
         ({"sample_weight": spoiled(np.ones(40), 4, -1)}, "sample_weight must not be negative"),
         ({"sample_weight": np.zeros(40)}, "sample_weight is all zero"),
         ({"sample_weight": np.ones(39)}, "sample_weight has shape"),

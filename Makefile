@@ -1,0 +1,24 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	.venv/bin/python -m jaxreg
+
+test: .venv-dev/installed
+	.venv-dev/bin/pytest -q -n auto --maxprocesses 4
+
+lint: .venv-dev/installed
+	.venv-dev/bin/ruff check
+	.venv-dev/bin/ruff format --check
+	.venv-dev/bin/mypy
+	.venv-dev/bin/lint-imports
+
+bench: .venv-bench/installed
+	.venv-bench/bin/python benchmarks/run.py $(ARGS)
+
+# .venv holds the package alone, and .venv-NAME adds the extra NAME.
+.venv/installed .venv-dev/installed .venv-bench/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e '.$(patsubst .venv-%,[%],$(filter .venv-%,$(@D)))'
+	touch $@
