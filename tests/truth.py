@@ -1,7 +1,9 @@
 """Data, and checks in plain NumPy that share nothing with the package."""
 
+import contextlib
 import itertools
 
+import jax
 import numpy as np
 
 import jaxreg
@@ -79,3 +81,59 @@ def close(found, expected, tol=1e-9):
     assert np.shape(found) == expected.shape or expected.ndim == 0
     scale = np.abs(expected).max(initial=0) or 1
     np.testing.assert_allclose(found, expected, rtol=0, atol=tol * scale, equal_nan=False)
+
+
+def check_derivatives(fn, args, step=1e-5, tol=1e-6):
+    """Check the dict `args`, an entry at a time: both modes, and forward over reverse."""
+    rng = np.random.default_rng(0)
+
+    def random_like(tree):
+        return jax.tree.map(lambda x: rng.uniform(-1, 1, np.shape(x)), tree)
+
+    @jax.jit
+    def run(args, direction, cotangent):
+        def value_and_pullback(args):
+            value, pullback = jax.vjp(fn, args)
+            return value, pullback(cotangent(value))[0]
+
+        return jax.jvp(value_and_pullback, (args,), (direction,))
+
+    def flat(tree):
+        return np.concatenate([np.ravel(x) for x in jax.tree.leaves(tree)])
+
+    def pattern(value):
+        return jax.tree.map(lambda x: np.cos(np.arange(x.size)).reshape(x.shape), value)
+
+    cotangent, args = jax.tree_util.Partial(pattern), jax.tree.map(np.asarray, args)
+    for name in args:
+        direction = jax.tree.map(np.zeros_like, args) | {name: random_like(args[name])}
+        (value, gradient), (slope, curvature) = run(args, direction, cotangent)
+        ahead, behind = (
+            run(jax.tree.map(lambda x, d, h=h: x + h * d, args, direction), direction, cotangent)[0]
+            for h in (step, -step)
+        )
+        differences = jax.tree.map(lambda a, b: (a - b) / (2 * step), ahead, behind)
+        for found, expected, base in zip(
+            [*jax.tree.leaves(slope), flat(curvature)],
+            [*jax.tree.leaves(differences[0]), flat(differences[1])],
+            [*jax.tree.leaves(value), flat(gradient)],
+            strict=True,
+        ):
+            bound = tol * (np.abs(expected).max() + np.abs(base).max())
+            np.testing.assert_allclose(found, expected, 0, bound, equal_nan=False, err_msg=name)
+        close(flat(gradient) @ flat(direction), flat(pattern(value)) @ flat(slope), 1e-8)
+
+
+@contextlib.contextmanager
+def compilations():
+    events = []
+
+    def listen(name, *_, **__):
+        if name.endswith(("jaxpr_to_mlir_module_duration", "backend_compile_duration")):
+            events.append(name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield events
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from jaxreg.base.control import namespace
+from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import Request
 from jaxreg.results.path import Path
 from jaxreg.selection.paths import Estimates, Overall
+from jaxreg.solvers.problem import Limits
 
 
 class ConvergenceWarning(UserWarning):
@@ -44,25 +46,22 @@ def build_path(
         n_targets=call.targets,
         has_offset=options.get("offset") is not None,
         interpolates=call.interpolates,
+        has_df=not call.job.plan.general,
         sparse=call.job.plan.kind != "ridge",
     )
 
 
-def warn_unconverged(call: Request, *gaps: Any) -> None:
+def warn_unconverged(edge: Boundary, limits: Limits, solver: str, *gaps: Any) -> None:
     """Warn the verb's caller, unless the call is traced."""
-    if call.boundary.traced:
+    if edge.traced:
         return
-    tol = call.job.limits.tol
-    if failed := sum(np.count_nonzero(~(gap <= tol)) for gap in gaps):
+    if failed := sum(np.count_nonzero(~(gap <= limits.tol)) for gap in gaps):
         worst = np.max([np.max(gap) for gap in gaps])
-        advice = (
-            "raise max_iter or tol"
-            if call.job.plan.solver == "auto"
-            else "raise max_iter, or use solver='auto'"
-        )
+        advice = " or tol" if solver == "auto" else ", or use solver='auto'"
         warnings.warn(
             f"{failed} of {sum(gap.size for gap in gaps)} fits did not converge: the worst gap is "
-            f"{worst:.1e} and tol is {tol:.1e}. See `converged` and `gap`; {advice}",
+            f"{worst:.1e} and tol is {limits.tol:.1e}. See `converged` and `gap`; "
+            f"raise max_iter{advice}",
             ConvergenceWarning,
             stacklevel=3,
         )

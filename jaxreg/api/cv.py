@@ -7,15 +7,13 @@ import numpy as np
 
 from jaxreg.api.assemble import arrange, build_path, warn_unconverged
 from jaxreg.base.control import is_tracer
-from jaxreg.inputs import arrays
-from jaxreg.inputs.folds import read_folds
+from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import grid, request
 from jaxreg.model.penalties import Penalty
 from jaxreg.results.cv import CV
 from jaxreg.selection import rules
-from jaxreg.selection.cross_validation import Scheme, cross_validate
-from jaxreg.selection.metrics import METRICS
+from jaxreg.selection.cross_validation import cross_validate
 
 
 class GridEdgeWarning(UserWarning):
@@ -44,7 +42,8 @@ def cv(
         folds: a count, `"loo"`, an id for each row, a scikit-learn splitter, or a list of
             (training rows, test rows). For ridge, `"loo"` is a closed form that keeps the column
             scales of all rows.
-        metric: `"mse"` (the default, and the Gaussian `"deviance"`) or `"mae"`.
+        metric: `"mse"`, `"mae"` or `"deviance"`, which is twice the loss. The default is the
+            deviance, and that is the MSE for the Gaussian loss.
         seed: shuffles the rows when `folds` is a count.
         n_folds: needed when the ids are traced. They must then run from 0 to `n_folds - 1`.
         keep_path: with several targets, keep the whole path and not only the two chosen fits.
@@ -57,17 +56,9 @@ def cv(
         >>> cv.fold_errors.shape, bool(cv.lam_1se > cv.lam_min)
         ((5, 100), True)
     """
-    metric = arrays.choice("metric", "mse" if metric is None else metric, METRICS)
-    assert metric is not None
     call = request(X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None)
-    job, weight = call.job, call.job.data.weight
-    scheme = Scheme(
-        folds=read_folds(folds, X, y, weight, n_folds, seed),
-        metric=metric,
-        by_leverage=isinstance(folds, str) and job.plan.closed_form,
-        equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
-        keep_path=bool(keep_path) or call.targets is None,
-    )
+    job = call.job
+    scheme = read_scheme(job, X, y, folds, metric, seed, n_folds, keep_path)
     scores, estimates, overall = call.boundary.run(cross_validate, job, scheme)
     path = build_path(call, estimates, overall, options, reorder=scheme.keep_path)
     lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
@@ -87,9 +78,9 @@ def cv(
         path=path if scheme.keep_path else None,
         fit_min=fit_min,
         fit_1se=fit_1se,
-        metric=metric,
+        metric=scheme.metric,
     )
-    warn_unconverged(call, gap, path.gap)
+    warn_unconverged(call.boundary, call.job.limits, call.job.plan.solver, gap, path.gap)
     if not call.boundary.traced and result.at_edge.any():
         _warn_if_falling(scores.lams, scores.error, default_grid=job.lams is None)
     return call.boundary.deliver(result)

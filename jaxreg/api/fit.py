@@ -19,7 +19,7 @@ def fit(
     Args:
         X: (n, p), an array, a list of rows or a numeric data frame.
         y: (n,), or (n, T) for T separate problems that share the work on X.
-        penalty: `Ridge()`, `Lasso()` or `ElasticNet(l1_ratio)`.
+        penalty: `Ridge()`, `Lasso()`, `ElasticNet(l1_ratio)`, or your own `Penalty`.
         lam: the penalty's strength, 0 or more. With several targets, it may be (T,).
         init: a warm start: an earlier `Fit`, or coefficients in the units of X.
         **options: see `Options`, which also states the objective.
@@ -38,7 +38,7 @@ def fit(
     call = request(X, y, penalty, lam[None], options, init)
     found = call.boundary.run(fit_path, call.job, _start(call, init), criteria=False)
     path = build_path(call, *found, options)
-    warn_unconverged(call, path.gap)
+    warn_unconverged(call.boundary, call.job.limits, call.job.plan.solver, path.gap)
     return call.boundary.deliver(path[0])
 
 

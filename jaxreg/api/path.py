@@ -44,10 +44,10 @@ def path(
     result = build_path(call, *found, options)
     gap = result.gap
     if max_features is not None and not call.boundary.traced:
-        reached = ~np.isnan(result.df)
+        reached = ~np.isnan(result.level)
         if not reached.any(0).all():
             raise ValueError(f"max_features is {max_features}, but every lambda has more nonzeros")
         gap, kept = gap[reached], reached.reshape(len(result), -1).any(1)
         result = result._along_lambdas(lambda x: x[kept])
-    warn_unconverged(call, gap)
+    warn_unconverged(call.boundary, call.job.limits, call.job.plan.solver, gap)
     return call.boundary.deliver(result)

@@ -91,23 +91,64 @@ def each(
 
     Eagerly, the batches share the machine's cores, and the results are NumPy arrays.
     """
-    if traced:
-        return jax.lax.map(job, jnp.arange(count), batch_size=batch if batch > 1 else None)
-
-    def run(first: int) -> T:
-        if batch == 1:
-            return jax.tree.map(lambda x: np.asarray(x)[None], job(np.int64(first)))
-        lanes = np.minimum(np.arange(first, first + batch), count - 1)  # one shape for all
-        return jax.tree.map(lambda x: np.asarray(x)[: count - first], jax.vmap(job)(lanes))
-
     batch = -(-count // -(-count // batch))
-    parts = _in_threads([lambda i=i: run(i) for i in range(0, count, batch)], progress)
-    return jax.tree.map(lambda *x: np.concatenate(x), *parts)
+    lanes = np.minimum(np.arange(count + -count % batch), count - 1).reshape(-1, batch)
+    if traced and batch == 1:
+        return jax.lax.map(job, lanes[:, 0])
+    if traced:
+        found = jax.lax.map(jax.vmap(job), lanes)
+        return jax.tree.map(lambda x: x.reshape(lanes.size, *x.shape[2:])[:count], found)
+
+    def run(some: np.ndarray) -> T:
+        if batch == 1:
+            return jax.tree.map(lambda x: np.asarray(x)[None], job(some[0]))
+        return jax.tree.map(np.asarray, jax.vmap(job)(some))
+
+    parts = _in_threads([functools.partial(run, some) for some in lanes], progress)
+    return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
+
+
+def in_lanes(fn: Callable[..., T], heavy: Any, *light: Any) -> T:
+    """`fn(heavy, *light)`, without derivatives, and in bounded memory under `vmap`.
+
+    Where lanes differ in `heavy`, each may need temporaries as large as its largest array. They
+    then go through a few at a time. fn must not close over traced values.
+    """
+    call = jax.custom_batching.custom_vmap(fn)
+
+    @call.def_vmap
+    def _(size: int, batched: Sequence[Any], *args: Any) -> tuple[T, Any]:
+        axes = jax.tree.map(lambda moving: 0 if moving else None, tuple(batched))
+        pairs = list(zip(jax.tree.leaves(args[0]), jax.tree.leaves(batched[0]), strict=True))
+        entries = max(x.size // size if moving else x.size for x, moving in pairs)
+        budget = 2**20 if jax.default_backend() == "cpu" else 2**26
+        batch = max(1, budget // entries) if any(moving for _, moving in pairs) else size
+
+        def lanes(*args: Any) -> T:
+            if batch >= size:
+                return jax.vmap(fn, axes)(*args)
+
+            def lane(i: Array) -> T:
+                return fn(*jax.tree.map(lambda x, on: x[i] if on else x, args, tuple(batched)))
+
+            return each(lane, size, traced=True, batch=batch)
+
+        found = in_lanes(lanes, *args)
+        return found, jax.tree.map(lambda _: True, found)
+
+    return call(*jax.lax.stop_gradient((heavy, *light)))
 
 
 def together(*jobs: Callable[[], Any], traced: bool) -> list[Any]:
     """The results of independent jobs, which run side by side if they can."""
     return [job() for job in jobs] if traced else _in_threads(jobs, False)
+
+
+def track(items: Iterable[T], total: int, progress: bool | None) -> Iterable[T]:
+    """The items, with a bar once they have taken two seconds. None shows it on a terminal only."""
+    if progress is False:
+        return items
+    return tqdm(items, total=total, delay=2, leave=False, disable=False if progress else None)
 
 
 def _in_threads(jobs: Sequence[Callable[[], T]], progress: bool | None) -> list[T]:
@@ -124,11 +165,7 @@ def _in_threads(jobs: Sequence[Callable[[], T]], progress: bool | None) -> list[
         _native_pools().limit(limits=1, user_api="blas"),
         ThreadPoolExecutor(os.cpu_count()) as pool,
     ):
-        results: Iterable[T] = pool.map(run, jobs)
-        if progress is not False:
-            hidden = None if progress is None else False
-            results = tqdm(results, total=len(jobs), delay=2, leave=False, disable=hidden)
-        return list(results)
+        return list(track(pool.map(run, jobs), len(jobs), progress))
 
 
 @functools.cache

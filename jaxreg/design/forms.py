@@ -9,17 +9,18 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import dot, inner, take
+from jaxreg.base.derivatives import with_derivatives
+from jaxreg.base.numerics import dot, inner, root, take
 from jaxreg.base.tree import Record
 
 
 class Response(Record):
-    """The weighted, centred y. With several targets, each field gains a leading axis.
+    """The centred y. With several targets, each field gains a leading axis.
 
     Attributes:
         cross: Z'y, (p,).
         total: y'y, which is twice the null model's objective.
-        y: (n,), with each row times the root of its weight. Only `Rows` needs it.
+        y: (n,), unweighted. Only `Rows` needs it.
     """
 
     cross: Array
@@ -28,52 +29,66 @@ class Response(Record):
 
 
 class Rows(Record):
-    """`Z = root_weight * (X - centre) * unit`, never formed whole."""
+    """`Z = root_weight * (X - centre) * unit`, never formed whole. The weights sum to 1.
+
+    `residual` and `curvature` are linear in the weights, so a weight of 0 has its derivative.
+    """
 
     X: Array
-    root_weight: Array
+    weight: Array
     centre: Array
     unit: Array
 
     @property
     def shape(self) -> tuple[int, int]:
         """The rows and columns of Z."""
-        return len(self.root_weight), len(self.unit)
+        return len(self.weight), len(self.unit)
+
+    @property
+    def root_weight(self) -> Array:
+        """The square roots of the weights."""
+        return root(self.weight)
 
     def dense(self) -> Array:
         """Z itself."""
         return self.root_weight[:, None] * (self.X - self.centre) * self.unit
 
-    def times(self, b: Array) -> Array:
-        """Z b, for b of shape (..., p)."""
+    def predict(self, b: Array) -> Array:
+        """Z b without the weights, for b of shape (..., p)."""
         b = b * self.unit
-        return (inner(b, self.X) - dot(b, self.centre)[..., None]) * self.root_weight
+        return inner(b, self.X) - dot(b, self.centre)[..., None]
+
+    def gather(self, r: Array) -> Array:
+        """Z'r without the weights, for r of shape (..., n)."""
+        return (dot(r, self.X) - r.sum(-1, keepdims=True) * self.centre) * self.unit
+
+    def times(self, b: Array) -> Array:
+        """Z b."""
+        return self.predict(b) * self.root_weight
 
     def correlate(self, r: Array) -> Array:
-        """Z'r, for r of shape (..., n)."""
-        r = r * self.root_weight
-        return (dot(r, self.X) - r.sum(-1, keepdims=True) * self.centre) * self.unit
+        """Z'r."""
+        return self.gather(r * self.root_weight)
 
     def curvature(self, b: Array) -> Array:
         """Z'Z b."""
-        return self.correlate(self.times(b))
+        return self.gather(self.weight * self.predict(b))
 
     def residual(
         self, response: Response, b: Array, index: Array | None = None
     ) -> tuple[Array, Array]:
         """Z'r and r'r, where r = y - Z b. Given `index`, b holds those columns alone."""
-        r = response.y - (self if index is None else self.take(index)).times(b)
-        return self.correlate(r), jnp.sum(r**2, -1)
+        r = response.y - (self if index is None else self.take(index)).predict(b)
+        return self.gather(self.weight * r), jnp.sum(self.weight * r * r, -1)
 
     def take(self, index: Array) -> "Rows":
         """Some of the columns."""
         centre, unit = take(self.centre, index), take(self.unit, index)
-        return Rows(take(self.X, index, 1), self.root_weight, centre, unit)
+        return Rows(take(self.X, index, 1), self.weight, centre, unit)
 
     def gram(self) -> Array:
         """Z'Z."""
-        columns = self.dense().T
-        return inner(columns, columns)
+        return weighted_gram((self.X - self.centre) * self.unit, self.weight)
 
 
 class Moments(Record):
@@ -112,3 +127,9 @@ class Moments(Record):
 
 
 Design = Rows | Moments
+
+
+def weighted_gram(X: Array, weight: Array) -> Array:
+    """`X' diag(weight) X`."""
+    columns = (X * root(weight)[:, None]).T
+    return with_derivatives(inner(columns, columns), lambda X, w: dot(X.T * w, X), X, weight)

@@ -6,8 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import at, dot, inner, ratio, root, take
+from jaxreg.base.control import in_lanes
+from jaxreg.base.derivatives import with_derivatives
+from jaxreg.base.numerics import at, dot, ratio, take
 from jaxreg.base.tree import Record
+from jaxreg.design.forms import weighted_gram
 
 
 class Summary(Record):
@@ -69,16 +72,18 @@ def merge(blocks: Summary, chosen: Array) -> Summary:
 
 
 def _summarize(X: Array, y: Array, weight: Array, full: bool) -> Summary:
-    """Centring comes first: later, it would cancel."""
-    x_mean, y_mean, root_weight = _mean(X, weight), _mean(y.T, weight), root(weight)
-    y = (y - y_mean[..., None]) * root_weight
-    if full:
-        columns = ((X - x_mean) * root_weight[:, None]).T
-        xx, xy = inner(columns, columns), inner(y, columns)
-    else:
-        centred = X - x_mean
-        xx, xy = dot(weight, centred**2), dot(y * root_weight, centred)
-    return Summary(jnp.sum(weight > 0), weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(y**2, -1))
+    def of_x(rows: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Centring comes first: later, it would cancel."""
+        X, weight = rows
+        mean = _mean(X, weight)
+        return mean, weighted_gram(X - mean, weight) if full else dot(weight, (X - mean) ** 2)
+
+    x_mean, xx = with_derivatives(in_lanes(of_x, (X, weight)), of_x, (X, weight))
+    y_mean = _mean(y.T, weight)
+    y = y - y_mean[..., None]
+    pull = y * weight
+    xy = dot(pull, X) - pull.sum(-1, keepdims=True) * x_mean
+    return Summary(jnp.sum(weight > 0), weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(pull * y, -1))
 
 
 def _mean(X: Array, weight: Array) -> Array:

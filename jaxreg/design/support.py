@@ -19,19 +19,36 @@ from jaxreg.design.forms import Design, Rows
 T = TypeVar("T")
 
 
-def solve(design: Design, mask: Array, ridge: Array, rhs: Array) -> Array:
+def solve(design: Design, mask: Array, ridge: Array, rhs: Array, exact: bool = False) -> Array:
     """Solve `(Z'Z + diag(ridge)) x = rhs` on the support, with x = 0 elsewhere.
 
     The ridge is raised to a floor at the level of rounding, so dependent columns share their
     part instead of breaking the factorization. Solving again for the residual removes the bias.
+    `exact` does so here, and gives 0 to a column that depends on earlier ones.
     """
 
     def primal(index: Array, factor: Array, diagonal: Array) -> Array:
-        x = _cho_solve(factor, take(jnp.where(mask, rhs, 0), index) * (index < len(mask)))
-        return jnp.zeros_like(rhs).at[index].set(x, mode="drop")
+        if exact:
+            dependent = jnp.diag(factor) ** 2 < 100 * _floor(factor) - 100 * take(ridge, index)
+            factor += jnp.diag(dependent / eps(factor))
+
+        def once(r: Array) -> Array:
+            x = _cho_solve(factor, take(jnp.where(mask, r, 0), index) * (index < len(mask)))
+            x = jnp.where(dependent, 0, x) if exact else x
+            return jnp.zeros_like(r).at[index].set(x, mode="drop")
+
+        return refined(once)
 
     def kernel(rows: Rows, factor: Array, weight: Array) -> Array:
-        return weight * (rhs - rows.correlate(_cho_solve(factor, rows.times(weight * rhs))))
+        return refined(
+            lambda r: weight * (r - rows.correlate(_cho_solve(factor, rows.times(weight * r))))
+        )
+
+    def refined(once: Callable[[Array], Array]) -> Array:
+        def improve(_: Array, x: Array) -> Array:
+            return x + once(rhs - design.curvature(x) - ridge * x)
+
+        return jax.lax.fori_loop(0, 3, improve, jnp.zeros_like(rhs)) if exact else once(rhs)
 
     return _factorized(design, mask, ridge, primal, kernel)
 
@@ -75,7 +92,7 @@ def _factorized(
     def run(size: int) -> T:
         if size > most:
             assert isinstance(design, Rows)
-            weight = jnp.where(mask, 1 / jnp.maximum(ridge, eps(ridge) ** 0.6), 0)
+            weight = jnp.where(mask, 1 / _at_least(ridge, eps(ridge) ** 0.6), 0)
             Z = design.dense()
             factor = _cholesky(inner(Z * weight, Z), jnp.ones(n, Z.dtype))
             return kernel(design, factor, weight)
@@ -85,11 +102,16 @@ def _factorized(
             place = jnp.where(mask, jnp.cumsum(mask) - 1, size)
             index = jnp.full(size, p).at[place].set(jnp.arange(p), mode="drop")
             used, gram = index < p, design.take(index).gram()
-        diagonal = jnp.where(used, jnp.maximum(take(ridge, index), _floor(gram)), 1)
+        diagonal = jnp.where(used, _at_least(take(ridge, index), _floor(gram)), 1)
         factor = _cholesky(jnp.where(used[:, None] & used, gram, 0), diagonal)
         return primal(index, factor, diagonal)
 
     return by_size(mask.sum(), sizes if most == p else [*sizes, p], run)
+
+
+def _at_least(x: Array, floor: float) -> Array:
+    """The floor only guards against rounding, so it does not stop x's derivative."""
+    return x + jax.lax.stop_gradient(jnp.maximum(floor - x, 0))
 
 
 def _floor(gram: Array) -> float:

@@ -23,7 +23,7 @@ class Layout(Record):
     """
 
     x_shift: Array
-    y_shift: Array
+    y_shift: Any
     columns: Columns
     resolution: Any
     intercept: bool = static()
@@ -31,12 +31,16 @@ class Layout(Record):
 
 
 class Data(Record):
-    """A checked and shifted data set: X (n, p), y less the offset (n,) or (T, n), and weights."""
+    """A checked and shifted data set: X (n, p), y (n,) or (T, n), and weights.
+
+    For the Gaussian loss, the offset is already subtracted from y. Otherwise it has y's shape.
+    """
 
     X: Array
     y: Array
     weight: Array
     layout: Layout
+    offset: Any = None
 
 
 class Scaling(Record):
@@ -72,8 +76,8 @@ class Training(Record):
         if isinstance(self.design, Rows):
             return self
         scaling, data = self.scaling, self.data
-        root_weight, y = _weigh(data.weight, data.y, scaling.y_centre)
-        rows = Rows(data.X, root_weight, scaling.x_centre, scaling.unit)
+        weight, y = _weigh(data.weight, data.y, scaling.y_centre)
+        rows = Rows(data.X, weight, scaling.x_centre, scaling.unit)
         return self.replace(design=rows, response=self.response.replace(y=y))
 
 
@@ -86,8 +90,7 @@ def training_set(data: Data, summary: Summary) -> Training:
 
 @jax.jit
 def _weigh(weight: Array, y: Array, centre: Array) -> tuple[Array, Array]:
-    root_weight = root(weight / weight.sum())
-    return root_weight, (y - centre[..., None]) * root_weight
+    return weight / weight.sum(), y - centre[..., None]
 
 
 @jax.jit

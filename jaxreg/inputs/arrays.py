@@ -92,6 +92,20 @@ def vector(name: str, value: Any, length: int, of: str, scalar: bool = False) ->
     return array
 
 
+def labels(name: str, value: Any, length: int, of: str) -> np.ndarray:
+    """One label for each row or column of X, as numbers from 0 in the labels' sorted order."""
+    array = np.asarray(value)
+    if array.shape not in ((length,), (length, 1)):
+        raise ValueError(f"{name} has shape {array.shape}, but X has {length} {of}")
+    try:
+        distinct, ids = np.unique(array.ravel(), return_inverse=True)
+    except TypeError:
+        raise ValueError(f"{name} has missing ids, or ids of mixed types") from None
+    if np.any(distinct != distinct):
+        raise ValueError(f"{name} has missing ids (NaN)")
+    return ids
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
     """An integer of at least `least`."""
     whole = hasattr(value, "__index__") and not isinstance(value, bool) and np.ndim(value) == 0

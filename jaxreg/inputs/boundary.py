@@ -73,7 +73,8 @@ class Boundary(Record):
         return np.subtract(array, shift, out=result, dtype=np.float64, casting="same_kind"), shift
 
     def _cast(self, x: Any) -> Any:
-        x = x if is_tracer(x) else np.asarray(x)
+        # A new view, since JAX remembers an array's dtype by its identity, across x64 scopes.
+        x = x if is_tracer(x) else np.asarray(x).view()
         return x.astype(self.work, copy=False) if x.dtype.kind == "f" else x
 
     @contextlib.contextmanager
@@ -85,7 +86,7 @@ class Boundary(Record):
 
 def boundary(given: Any, X: Any, *others: Any) -> Boundary:
     """The boundary for a call whose X was `given`, and has been read as the array `X`."""
-    traced = any(map(is_tracer, jax.tree.leaves((X, others)))) or is_tracer(jnp.zeros(()))
+    traced = _any_tracer((X, others)) or is_tracer(jnp.zeros(()))
     on_device = isinstance(given, jax.Array) and not is_tracer(given)
     device = min(given.devices(), key=lambda device: device.id) if on_device else None
     platform = device.platform if device else jax.default_backend()
@@ -98,11 +99,28 @@ def boundary(given: Any, X: Any, *others: Any) -> Boundary:
     return Boundary(traced, work, result, device, platform)
 
 
+def boundary_with(
+    capture: Callable[[np.dtype], T], given: Any, X: Any, *others: Any
+) -> tuple[Boundary, T]:
+    """The boundary, and a user's functions as captured within it. They may close over tracers."""
+    edge = boundary(given, X, *others)
+    with edge._scope():
+        found = capture(edge.work)
+    if not edge.traced and _any_tracer(found):
+        return boundary_with(capture, given, X, found)
+    return edge, found
+
+
+def _any_tracer(tree: Any) -> bool:
+    return any(map(is_tracer, jax.tree.leaves(tree)))
+
+
 @functools.cache
 def _jitted(core: Callable[..., T], *statics: str) -> Callable[..., T]:
     def shielded(*args: Any, **options: Any) -> T:
         # Without the barrier, XLA would evaluate products of constant data while it compiles.
-        return core(*jax.lax.optimization_barrier(args), **options)
+        # One barrier for all would give every leaf a derivative as soon as any has one.
+        return core(*jax.tree.map(jax.lax.optimization_barrier, args), **options)
 
     return jax.jit(shielded, static_argnames=statics)
 

@@ -1,4 +1,4 @@
-"""The `folds` argument of `cv`."""
+"""The arguments that say how to cross-validate."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,13 +8,29 @@ import numpy as np
 from jaxreg.base.control import is_tracer
 from jaxreg.inputs import arrays
 from jaxreg.selection import folds
+from jaxreg.selection.cross_validation import Scheme
 from jaxreg.selection.folds import Folds
+from jaxreg.selection.metrics import METRICS
+from jaxreg.selection.model import Job
 
 _FORMS = "a count, 'loo', an id for each row, a splitter, or (train, test) pairs"
 
 
-def read_folds(value: Any, X: Any, y: Any, weight: Any, n_folds: Any, seed: Any) -> Folds:
-    """The folds, checked against the row weights. X and y are only passed on to a splitter."""
+def read_scheme(
+    job: Job, X: Any, y: Any, folds: Any, metric: Any, seed: Any, n_folds: Any, keep_path: bool
+) -> Scheme:
+    """The checked scheme. X and y are only passed on to a splitter."""
+    weight, default = job.data.weight, "mse" if job.loss is None else "deviance"
+    return Scheme(
+        folds=_folds(folds, X, y, weight, n_folds, seed),
+        metric=arrays.choice("metric", default if metric is None else metric, METRICS),
+        by_leverage=isinstance(folds, str) and job.plan.closed_form,
+        equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
+        keep_path=bool(keep_path) or job.data.y.ndim == 1,
+    )
+
+
+def _folds(value: Any, X: Any, y: Any, weight: Any, n_folds: Any, seed: Any) -> Folds:
     n, seed = len(weight), arrays.whole_number("seed", seed, 0)
     if is_tracer(value):
         if n_folds is None:
@@ -25,7 +41,7 @@ def read_folds(value: Any, X: Any, y: Any, weight: Any, n_folds: Any, seed: Any)
     if n_folds is not None and n_folds != len(found):
         raise ValueError(f"n_folds is {n_folds}, but folds gives {len(found)}")
     if not is_tracer(weight):
-        tested = np.append(weight > 0, False)[found.test].sum(1)
+        tested = found.totals(weight > 0)
         trained = np.count_nonzero(weight) - tested if found.train is None else found.train @ weight
         if not trained.all():
             k = np.argmin(trained)
@@ -53,21 +69,10 @@ def _parse(value: Any, X: Any, y: Any, n: int, seed: int) -> Folds:
         value = list(value)
         if value and all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in value):
             return folds.from_splits(n, [(_rows(a, n), _rows(b, n)) for a, b in value])
-    return _from_labels(np.asarray(value), n)
-
-
-def _from_labels(labels: np.ndarray, n: int) -> Folds:
-    if labels.shape not in ((n,), (n, 1)):
-        raise ValueError(f"folds has shape {labels.shape}, but X has {n} rows. It must be {_FORMS}")
-    try:
-        distinct, ids = np.unique(labels.ravel(), return_inverse=True)
-    except TypeError:
-        raise ValueError("folds has missing ids, or ids of mixed types") from None
-    if np.any(distinct != distinct):
-        raise ValueError("folds has missing ids (NaN)")
-    if len(distinct) < 2:
+    ids = arrays.labels("folds", value, n, "rows")
+    if not ids.any():
         raise ValueError("folds gives every row the same id: at least two folds are needed")
-    return folds.from_ids(ids, len(distinct))
+    return folds.from_ids(ids, ids.max() + 1)
 
 
 def _rows(value: Any, n: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The keywords that `fit`, `path` and `cv` share."""
 
+from collections.abc import Callable
 from typing import Any, Literal, TypedDict
 
 from jaxreg.inputs.arrays import hint
@@ -12,7 +13,8 @@ class Options(TypedDict, total=False):
         sum_i w_i (y_i - b0 - x_i.b - offset_i)^2 / (2 sum_i w_i) + lam sum_j f_j P(s_j b_j)
 
     Attributes:
-        loss: `"gaussian"`.
+        loss: `"gaussian"`, or a pure JAX function `(y, eta) -> loss per row`, which replaces the
+            halved square above.
         sample_weight: w, (n,). An integer weight is the same as repeating the row.
         offset: (n,), or the shape of y. A part of the prediction that is known in advance.
         penalty_factor: f, (p,), used as given. 0 leaves a column free, and inf leaves it out.
@@ -22,13 +24,14 @@ class Options(TypedDict, total=False):
             Coefficients come back in the units of X either way.
         solver: `"auto"` (the default) takes the fastest method that certifies, and finishes with
             an exact solve. `"ista"` and `"fista"` iterate until the gap is within `tol`. `"svd"`
-            is for ridge without bounds, and `"homotopy"` for the lasso.
+            is for ridge without bounds, `"homotopy"` for the lasso, and `"newton"` for any of the
+            built-in penalties.
         tol: the relative duality gap that counts as converged. Default 1e-6, or 1e-4 in float32.
         max_iter: the most iterations, knots or Newton steps per lambda. Default 100,000.
         progress: show a bar for work that lasts over two seconds. Default: on a terminal only.
     """
 
-    loss: Literal["gaussian"]
+    loss: Literal["gaussian"] | Callable[[Any, Any], Any]
     sample_weight: Any
     offset: Any
     penalty_factor: Any

@@ -1,6 +1,6 @@
 """Checking a verb's arguments, and turning them into a job for the core."""
 
-from typing import Any, get_args
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,16 +8,13 @@ import numpy as np
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import Record
 from jaxreg.design.training import Data, Layout
-from jaxreg.inputs import arrays
-from jaxreg.inputs.boundary import Boundary, boundary
+from jaxreg.inputs import arrays, functions
+from jaxreg.inputs.boundary import Boundary, boundary_with
 from jaxreg.inputs.options import Options, check_names
-from jaxreg.model.penalties import Elastic, ElasticNet, Lasso, Ridge
+from jaxreg.inputs.strategy import read_limits, read_plan
+from jaxreg.model.penalties import Elastic
 from jaxreg.model.term import Columns
 from jaxreg.selection.model import Job
-from jaxreg.solvers.plan import Kind, Plan, Solver
-from jaxreg.solvers.problem import Limits
-
-_NO_LIMIT = 2**30
 
 
 class Request(Record):
@@ -30,7 +27,7 @@ class Request(Record):
 
     job: Job
     boundary: Boundary
-    penalty: Elastic
+    penalty: Any
     names: tuple[str, ...] | None
     order: Any
     interpolates: bool
@@ -53,31 +50,34 @@ def request(
 ) -> Request:
     """Check everything. `lams` is a count, or has shape (L,) or (L, T). `others` may be traced."""
     check_names(options)
-    arrays.choice("loss", options.get("loss", "gaussian"), ["gaussian"])
-    if not isinstance(penalty, Elastic):
-        raise ValueError(f"penalty must be Ridge(), Lasso() or ElasticNet(), got {penalty!r}")
+    loss = options.get("loss", "gaussian")
+    parts = functions.of_regression(loss, penalty, isinstance(lams, int))
     given = X
     X, names = _design(X)
     n, p = X.shape
-    y, weight = _response(y, options.get("offset"), n), _weight(options.get("sample_weight"), n)
+    y, offset = _response(y, options.get("offset"), n, callable(loss))
+    weight = _weight(options.get("sample_weight"), n)
     columns = _columns(options.get("penalty_factor"), options.get("bounds"), p)
-    edge = boundary(given, X, y, weight, columns, penalty, lams, options.get("tol"), others)
+    others = (y, offset, weight, columns, lams, options.get("tol"), *others)
+    edge, (own_loss, simplest) = boundary_with(lambda dtype: parts(p, dtype), given, X, others)
 
     count, order = lams, None
     if isinstance(lams, int):
         lams = None
     else:
         count, (lams, order) = len(lams), _falling(lams, y.shape[1:])
-    plan, simplest = _plan(penalty, lams, columns, options, edge, p < n)
-    limits = _limits(options, max_features, edge)
+    plan, simplest = read_plan(simplest, lams, columns, options, edge, p < n)
+    limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
     resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
 
-    (X, x_shift), (y, y_shift) = edge.shifted(X, weight), edge.shifted(y, weight)
-    y = _spoiled(y, weight, columns, lams, penalty)
+    X, x_shift = edge.shifted(X, weight)
+    y, y_shift = (y, np.zeros(y.shape[1:])) if callable(loss) else edge.shifted(y, weight)
+    y = _spoiled(y, weight, columns, lams, simplest)
     flags = (_flag(options, "fit_intercept"), _flag(options, "standardize"))
     layout = Layout(x_shift, y_shift, columns, resolution, *flags)
     progress = arrays.choice("progress", options.get("progress"), [None, True, False])
-    job = Job(Data(X, y.T, weight, layout), simplest, lams, limits, plan, count, progress)
+    data = Data(X, y.T, weight, layout, offset if offset is None else offset.T)
+    job = Job(data, own_loss, simplest, lams, limits, plan, count, progress)
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
     usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
@@ -110,12 +110,17 @@ def _design(value: Any) -> tuple[Any, tuple[str, ...] | None]:
     return X, names
 
 
-def _response(value: Any, offset: Any, n: int) -> Any:
+def _response(value: Any, offset: Any, n: int, apart: bool) -> tuple[Any, Any]:
+    """y and the offset, which is subtracted from y unless it must be kept `apart`."""
     y = arrays.finite("y", arrays.numbers("y", value))
     if y.ndim not in (1, 2) or len(y) != n or y.size == 0:
         raise ValueError(f"y has shape {y.shape}, but X has {n} rows")
     y = y[:, 0] if y.shape[1:] == (1,) else y
-    return y if offset is None else y - offsets(offset, y.shape)
+    if apart:
+        return y.astype(float), np.zeros(y.shape) + offsets(
+            0 if offset is None else offset, y.shape
+        )
+    return y if offset is None else y - offsets(offset, y.shape), None
 
 
 def offsets(value: Any, shape: tuple[int, ...]) -> Any:
@@ -160,10 +165,11 @@ def _columns(factor: Any, bounds: Any, p: int) -> Columns:
     return Columns(factor, scale, lower, upper, free if len(free) else None)
 
 
-def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, penalty: Elastic) -> Any:
+def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, penalty: Any) -> Any:
     """y, or NaN if a traced value fails the check that a concrete one would have had."""
     room = None if columns.lower is None else columns.upper - columns.lower
-    positive: list[Any] = [weight, columns.factor, room, lams, *penalty.mix()]
+    mix = penalty.mix() if isinstance(penalty, Elastic) else ()
+    positive: list[Any] = [weight, columns.factor, room, lams, *mix]
     checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)] + (
         [weight.any()] if is_tracer(weight) else []
     )
@@ -184,46 +190,6 @@ def _falling(lams: Any, targets: tuple[int, ...]) -> tuple[Any, Any]:
     xp = namespace(lams)
     falling = xp.argsort(-lams, 0)
     return xp.take_along_axis(lams, falling, 0).T, xp.argsort(falling, 0)
-
-
-def _plan(
-    penalty: Elastic, lams: Any, columns: Columns, options: Options, edge: Boundary, tall: bool
-) -> tuple[Plan, Elastic]:
-    """The plan, and the simplest penalty that poses the same problem."""
-    solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
-    bounded = columns.lower is not None
-    if isinstance(penalty, ElasticNet) and not is_tracer(penalty.l1_ratio):
-        if penalty.l1_ratio == 1:
-            penalty = Lasso()
-        elif penalty.l1_ratio == 0 and not penalty.scale_y:
-            penalty = Ridge()
-    if solver == "auto" and tall and isinstance(lams, np.ndarray) and not lams.any():
-        penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
-    l1 = penalty.mix()[0]
-    kind: Kind = "lasso" if isinstance(penalty, Lasso) else "elastic"
-    kind = "ridge" if not is_tracer(l1) and l1 == 0 else kind
-    if solver == "svd" and (kind != "ridge" or bounded):
-        raise ValueError("solver='svd' solves only ridge without bounds: use solver='auto'")
-    if solver == "homotopy" and kind != "lasso":
-        raise ValueError("solver='homotopy' solves only the lasso: use solver='auto'")
-    if isinstance(penalty, ElasticNet):
-        penalty = penalty.replace(l1_ratio=l1 * 1.0)
-    return Plan(solver, kind, bounded, edge.traced, edge.platform == "cpu"), penalty
-
-
-def _limits(options: Options, max_features: int | None, edge: Boundary) -> Limits:
-    def cap(name: str, value: Any, least: int, default: int) -> Any:
-        value = default if value is None else arrays.whole_number(name, value, least)
-        return np.int32(min(value, _NO_LIMIT))
-
-    tol: Any = options.get("tol")
-    if tol is None:
-        tol = 1e-6 if edge.result == np.float64 else 1e-4
-    tol = arrays.numbers("tol", tol)
-    if tol.ndim or not (is_tracer(tol) or 0 < tol < jnp.inf):
-        raise ValueError(f"tol must be one positive number, got {tol}")
-    max_iter = cap("max_iter", options.get("max_iter"), 1, 100_000)
-    return Limits(tol.astype(float), max_iter, cap("max_features", max_features, 0, _NO_LIMIT))
 
 
 def _flag(options: Options, name: str) -> bool:

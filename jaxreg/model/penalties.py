@@ -11,10 +11,14 @@ from jaxreg.base.tree import Record, static
 
 
 class Penalty(Protocol):
-    """What a penalty must offer. `level` is lambda times the column's penalty factor."""
+    """What your own penalty must offer, as a small pytree class such as a `NamedTuple`.
+
+    `c`, `v` and `level` have the same shape, and `step` is a scalar. `level` is lambda times each
+    entry's penalty factor.
+    """
 
     def value(self, c: Array, level: Array) -> Array:
-        """`level * P(c)`."""
+        """`level * P(c)`, for each entry or summed."""
         ...
 
     def prox(self, v: Array, step: Array, level: Array) -> Array:

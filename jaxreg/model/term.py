@@ -8,7 +8,6 @@ from jax import Array
 
 from jaxreg.base.numerics import take
 from jaxreg.base.tree import Record
-from jaxreg.model.penalties import Elastic
 
 
 class Columns(Record):
@@ -36,10 +35,11 @@ class Columns(Record):
 class Term(Record):
     """`lam * sum_j factor_j P(scale_j b_j)`, and infinity outside the bounds.
 
-    `b` has shape (..., p), and `lam` broadcasts against it.
+    `b` has shape (..., p), and `lam` broadcasts against it. Only `clip` and `prox` work for a
+    penalty that is not `Elastic`.
     """
 
-    penalty: Elastic
+    penalty: Any
     columns: Columns
 
     @property

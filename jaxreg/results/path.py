@@ -29,6 +29,7 @@ class Path(Linear):
         n_rows: the rows with positive weight.
         sigma2: the noise variance from least squares on all columns, or None if p >= n - 1.
         interpolates: whether p >= n - 1, so that the model can fit the rows exactly.
+        has_df: False for a user's own loss or penalty, whose df is NaN.
         sparse: whether the penalty sets coefficients to zero.
     """
 
@@ -36,6 +37,7 @@ class Path(Linear):
     n_rows: Values
     sigma2: Values
     interpolates: bool = static()
+    has_df: bool = static()
     sparse: bool = static()
 
     @property
@@ -80,6 +82,8 @@ class Path(Linear):
         and GCV are inf wherever `df > n/2`.
         """
         arrays.choice("criterion", name, rules.CRITERIA)
+        if not self.has_df:
+            raise ValueError("a criterion needs df, which your own loss or penalty lacks: use cv")
         arrays.not_negative("gamma", arrays.numbers("gamma", gamma))
         if sigma2 is not None:
             sigma2 = arrays.finite("sigma2", arrays.numbers("sigma2", sigma2))

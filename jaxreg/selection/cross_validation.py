@@ -5,17 +5,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxreg.base.control import each, known, namespace, pick, together, when
-from jaxreg.base.numerics import dot, inner, take
+from jaxreg.base.derivatives import with_derivatives
+from jaxreg.base.numerics import dot, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
-from jaxreg.design.training import Data, Scaling
+from jaxreg.design.forms import Rows
+from jaxreg.design.training import Data, Scaling, Training
+from jaxreg.model.custom import Loss
 from jaxreg.selection import leave_one_out, paths, rules
 from jaxreg.selection.folds import Folds
-from jaxreg.selection.metrics import METRICS, pool
+from jaxreg.selection.metrics import pool, row_errors
 from jaxreg.selection.model import Job, Model, prepare
+from jaxreg.solvers.problem import Solution
 
 
 class Scheme(Record):
@@ -43,44 +48,37 @@ class Scores(Record):
     gap: Array
 
 
+class Rounds(Record):
+    """Each fold's outcome, after a target axis if there is one.
+
+    Attributes:
+        errors, gap: (K, L).
+        coef: (K, p), in the units of X, at the last lambda. Kept only where there was a start.
+    """
+
+    errors: Array
+    gap: Array
+    coef: Any = None
+
+
 def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, paths.Overall]:
     """The scores, and the fit on all rows: its whole path, or the minimum and the 1-SE choice."""
-    data, folds, traced = job.data, scheme.folds, job.plan.traced
-    (n, p), count = data.X.shape, len(folds)
-    blocks = None
-    if folds.train is None and not scheme.by_leverage and _worth_blocks(job, count):
-        blocks = moments.summarize_blocks(data.X, data.y, data.weight, folds.test, job.tall)
-
-    def without(k: Any) -> moments.Summary | None:
-        return blocks and moments.merge(blocks, namespace(k).arange(count) != k)
-
-    full = prepare(job, data.weight, without(-1))
+    blocks = fold_moments(job, scheme)
+    everything = blocks and moments.merge(blocks, np.ones(len(scheme.folds), bool))
+    full = prepare(job, job.data.weight, everything)
     job = full.job
 
-    def refit(k: Array) -> tuple[Array, Array]:
-        model = prepare(job, folds.training_weight(data.weight, k), without(k))
-        return model.per_target(partial(_held_out, scheme.metric, pick(folds.test, k)))
-
-    def refits() -> tuple[Array, Array]:
-        entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
-        batch = job.plan.batch(entries) if data.y.ndim == 1 else 1  # else the targets are batched
-        found = each(refit, count, traced=traced, batch=batch, progress=job.progress)
-        return jax.tree.map(lambda x: namespace(x).moveaxis(x, 0, -2), found)
-
     def scores() -> Scores:
-        errors, gap = _by_leverage(full, scheme, refits) if scheme.by_leverage else refits()
-        xp = namespace(known(data.weight), known(folds.test))
-        fold_weights = xp.append(known(data.weight), 0)[known(folds.test)].sum(1)
-        error, se = pool(errors, fold_weights.astype(errors.dtype))
-        return Scores(
-            namespace(error).broadcast_to(known(job.lams), error.shape), error, se, errors, gap
-        )
+        found = by_leverage(full, scheme) if scheme.by_leverage else refits(job, scheme, blocks)
+        error, se = pool(found.errors, scheme.folds.totals(job.data.weight))
+        lams = namespace(error).broadcast_to(known(job.lams), error.shape)
+        return Scores(lams, error, se, found.errors, found.gap)
 
     def on_all_rows(model: Model) -> tuple[paths.Estimates, paths.Overall]:
         return model.per_target(paths.estimate), paths.overall(model, scheme.keep_path)
 
     if scheme.keep_path:
-        found, fit = together(scores, lambda: on_all_rows(full), traced=traced)
+        found, fit = together(scores, lambda: on_all_rows(full), traced=job.plan.traced)
         return found, *fit
     found = scores()
     lams, error, se = found.lams.T, found.error.T, found.se.T
@@ -89,62 +87,97 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     return found, *on_all_rows(full.with_lams(two))
 
 
-def _worth_blocks(job: Job, count: int) -> bool:
-    """Whether to keep each fold's moments, and so pass over X once and not once per fold."""
-    n, p = job.data.X.shape
-    entries = count * p * ((p if job.tall else 1) + job.data.y.size // n)
-    return entries <= n * p or (count <= 32 and entries <= 2**28)
+def fold_moments(job: Job, scheme: Scheme) -> moments.Summary | None:
+    """Each fold's moments, if they fit in memory. X is then read once, and not once per fold."""
+    data, folds = job.data, scheme.folds
+    (n, p), count = data.X.shape, len(folds)
+    entries = count * p * ((p if job.tall else 1) + data.y.size // n)
+    small = entries <= n * p or (count <= 32 and entries <= 2**28)
+    if folds.train is not None or scheme.by_leverage or not small:
+        return None
+    return moments.summarize_blocks(data.X, data.y, data.weight, folds.test, job.tall)
 
 
-def _held_out(metric: str, rows: Array, model: Model) -> tuple[Array, Array]:
-    solution = model.solve()
-    return _score(metric, model.job.data, model.training.scaling, solution.coef, rows), solution.gap
+def refits(
+    job: Job,
+    scheme: Scheme,
+    blocks: moments.Summary | None = None,
+    apart: Array | None = None,
+    init: Array | None = None,
+) -> Rounds:
+    """Fit each training set and score its fold.
+
+    No training set sees the folds that `apart` (K,) marks. `init` (K, p) holds warm starts.
+    """
+    data, folds = job.data, scheme.folds
+    (n, p), count = data.X.shape, len(folds)
+    weight = data.weight if apart is None else folds.without(data.weight, apart)
+
+    def refit(k: Array) -> Rounds:
+        chosen = namespace(k).arange(count) != k
+        summary = blocks and moments.merge(blocks, chosen if apart is None else chosen & ~apart)
+        model = prepare(job, folds.training_weight(weight, k), summary)
+        return model.per_target(partial(_held_out, scheme.metric, *pick((folds.test, init), k)))
+
+    entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
+    batch = job.plan.batch(entries) if data.y.ndim == 1 else 1  # else the targets are batched
+    found = each(refit, count, traced=job.plan.traced, batch=batch, progress=job.progress)
+    return jax.tree.map(lambda x: namespace(x).moveaxis(x, 0, -2), found)
 
 
-def _errors(metric: str, data: Data, scaling: Scaling, b: Array) -> Array:
-    """Each row's error at each lambda, (L, n)."""
-    fitted = inner(b, (data.X - scaling.x_centre) * scaling.unit)
-    return METRICS[metric](data.y - scaling.y_centre - fitted)
-
-
-@partial(jax.jit, static_argnames="metric")
-def _score(metric: str, data: Data, scaling: Scaling, b: Array, rows: Array) -> Array:
-    """The weighted mean error on the rows, or the plain mean if they all have weight 0."""
-    present = rows < len(data.y)
-    weight = take(data.weight, rows) * present
-    weight = jnp.where(weight.sum() > 0, weight, present)
-    test = data.replace(X=take(data.X, rows), y=take(data.y, rows))
-    return dot(_errors(metric, test, scaling, b), weight) / weight.sum()
-
-
-def _by_leverage(full: Model, scheme: Scheme, refits: Any) -> tuple[Array, Array]:
+def by_leverage(full: Model, scheme: Scheme) -> Rounds:
     """Leave-one-out errors in closed form. Each has the gap of the fit that it is derived from."""
-    model = full.replace(training=full.training.as_rows())
-    layout = model.job.data.layout
-    lever = leave_one_out.leverage(model.training.design, model.spectrum, layout.intercept)
+    job, model = full.job, full.replace(training=full.training.as_rows())
+    intercept, equal = job.data.layout.intercept, scheme.equal_weights
+    leverage = partial(leave_one_out.leverage, intercept=intercept)
+    lever = job.opaque(leverage, model.training.design, model.spectrum.replace(projection=None))
 
     def one(target: Model) -> Array:
-        args = target.problem, target.spectrum, lever, target.job.lams, scheme.equal_weights
-        errors = _apply(scheme.metric, leave_one_out.residuals(*args))
-        if scheme.equal_weights:
-            return errors
-        b = target.solve().coef  # a row of weight 0 is already left out
-        return _unweighted_rows(scheme.metric, target.job.data, target.training.scaling, b, errors)
+        args = target.problem, target.spectrum, target.job.lams
+        found = job.opaque(partial(leave_one_out.residuals, equal_weights=equal), lever, *args)
+        if not equal:  # a row of weight 0 is already left out
+            found = _where_unweighted(target.training, target.solve().coef, found)
+        if job.plan.traced:
+            found = with_derivatives(found, partial(leave_one_out.formula, intercept), *args)
+        return _residual_errors(scheme.metric, found)
 
     errors = known(model.per_target(one))
     gap = known(full.per_target(lambda target: target.solve().gap))
     xp = namespace(errors)
-    found = errors, xp.broadcast_to(gap[..., None, :], errors.shape)
-    if layout.columns.free is None:
+    found = Rounds(errors, xp.broadcast_to(gap[..., None, :], errors.shape))
+    if job.data.layout.columns.free is None:
         return found
-    return when(xp.isnan(errors).any(), lambda _: refits(), found)
+    return when(xp.isnan(errors).any(), lambda _: refits(job, scheme), found)
+
+
+def _held_out(metric: str, rows: Array, init: Array | None, model: Model) -> Rounds:
+    job, scaling, found = model.job, model.training.scaling, model.solve(init)
+    errors = _score(metric, job.loss, job.data, scaling, found, rows)
+    return Rounds(errors, found.gap, None if init is None else found.coef[-1] * scaling.unit)
 
 
 @partial(jax.jit, static_argnames="metric")
-def _apply(metric: str, residuals: Array) -> Array:
-    return METRICS[metric](residuals)
+def _score(
+    metric: str, loss: Loss | None, data: Data, scaling: Scaling, found: Solution, rows: Array
+) -> Array:
+    """The weighted mean error on the rows, or the plain mean if they all have weight 0."""
+    present = rows < len(data.y)
+    weight = take(data.weight, rows) * present
+    weight = jnp.where(weight.sum() > 0, weight, present)
+    eta = Rows(take(data.X, rows), weight, scaling.x_centre, scaling.unit).predict(found.coef)
+    eta += scaling.y_centre if found.level is None else found.level[:, None]
+    eta += 0 if data.offset is None else take(data.offset, rows)
+    errors = row_errors(metric, loss, take(data.y, rows), eta)
+    return dot(jnp.where((weight > 0) | jnp.isfinite(errors), errors, 0), weight) / weight.sum()
 
 
 @partial(jax.jit, static_argnames="metric")
-def _unweighted_rows(metric: str, data: Data, scaling: Scaling, b: Array, errors: Array) -> Array:
-    return jnp.where(data.weight[:, None] > 0, errors, _errors(metric, data, scaling, b).T)
+def _residual_errors(metric: str, residuals: Array) -> Array:
+    return row_errors(metric, None, residuals, 0)
+
+
+@jax.jit
+def _where_unweighted(training: Training, b: Array, residuals: Array) -> Array:
+    rows = training.design
+    assert isinstance(rows, Rows)
+    return jnp.where(rows.weight[:, None] > 0, residuals, (training.response.y - rows.predict(b)).T)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg.base.control import known, namespace
 from jaxreg.base.tree import Record
 
 
@@ -32,6 +33,15 @@ class Folds(Record):
         if self.train is None:
             return weight.at[self.test[k]].set(0, mode="drop")
         return weight * self.train[k]
+
+    def totals(self, weight: Any) -> Any:
+        """The weight of each fold's test rows."""
+        weight, test = known(weight), known(self.test)
+        return namespace(weight, test).pad(weight, (0, 1))[test].sum(1)
+
+    def without(self, weight: Array, apart: Array) -> Array:
+        """The row weights, with 0 for the test rows of the folds that `apart` (K,) marks."""
+        return weight.at[jnp.where(apart[:, None], self.test, len(weight))].set(0, mode="drop")
 
 
 def shuffled(n: int, count: int, seed: int) -> Folds:

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxreg.base.numerics import dot, eps, inner, ratio, root
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Rows
+from jaxreg.design.forms import Moments, Rows
 from jaxreg.solvers import ridge
 from jaxreg.solvers.problem import Problem
 
@@ -35,7 +35,7 @@ def leverage(rows: Rows, spectrum: ridge.Spectrum, intercept: bool) -> Leverage:
         U = U if spectrum.free is None else spectrum.free.remove(U.T).T
     else:
         U = spectrum.vectors.T * (spectrum.values > 0)
-    fitted = jnp.sum(U**2, 1) + intercept * rows.root_weight**2
+    fitted = jnp.sum(U**2, 1) + intercept * rows.weight
     if spectrum.free is not None:
         fitted += jnp.sum(spectrum.free.basis**2, 1)
     return Leverage(U, 1 - fitted)
@@ -43,13 +43,14 @@ def leverage(rows: Rows, spectrum: ridge.Spectrum, intercept: bool) -> Leverage:
 
 @partial(jax.jit, static_argnames="equal_weights")
 def residuals(
-    problem: Problem, spectrum: ridge.Spectrum, lever: Leverage, lams: Array, equal_weights: bool
+    lever: Leverage, problem: Problem, spectrum: ridge.Spectrum, lams: Array, equal_weights: bool
 ) -> Array:
     """One target's residuals (n, L). NaN at a row that only an unpenalized column fits."""
     rows, response, U = problem.design, problem.response, lever.U
     assert isinstance(rows, Rows)
-    weight, tiny = rows.root_weight**2, eps(U) ** 0.55
-    y = response.y if spectrum.free is None else spectrum.free.remove(response.y)
+    weight, tiny = rows.weight, eps(U) ** 0.55
+    y = rows.root_weight * response.y
+    y = y if spectrum.free is None else spectrum.free.remove(y)
     left = y - dot(U, spectrum.projection)
     l2 = lams * problem.term.penalty.mix()[1]
 
@@ -73,3 +74,29 @@ def residuals(
     bottom = jnp.where(exact, 0, lever.unfitted)[:, None] + a * bottom
     alone = exact & (jnp.sum(U**2, 1) < tiny)
     return jnp.where(alone[:, None], jnp.nan, ratio(top, bottom * rows.root_weight[:, None]))
+
+
+def formula(intercept: bool, problem: Problem, spectrum: ridge.Spectrum, lams: Array) -> Array:
+    """The same residuals from the normal equations, to take derivatives from.
+
+    The decomposition only solves those equations, so it needs no derivative of its own.
+    """
+    rows, response, term = problem.design, problem.response, problem.term
+    assert isinstance(rows, Rows)
+    (n, p), Z = rows.shape, (rows.X - rows.centre) * rows.unit
+    design = Moments(rows.gram()) if n >= p else rows
+
+    @jax.checkpoint
+    def at(lam: Array) -> Array:
+        each_row = lam * (1 - rows.weight)
+        l2, a = term.levels(each_row[:, None])[1], each_row * term.penalty.mix()[1]
+        t = jax.lax.custom_linear_solve(
+            lambda t: design.curvature(t) + l2 * t,
+            Z,
+            solve=lambda _, rhs: ridge.solve(rows, spectrum, a, rhs),
+            symmetric=True,
+        )
+        own_share = rows.weight * (jnp.sum(t * Z, 1) + intercept)
+        return ratio(response.y - dot(t, response.cross), 1 - own_share)
+
+    return jax.lax.map(at, lams).T

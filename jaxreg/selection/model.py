@@ -1,19 +1,22 @@
 """A training set made ready to solve, with answers in the units of X and y."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import each, pick
+from jaxreg.base.control import each, in_lanes, pick
+from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, ratio
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
 from jaxreg.design.training import Data, Layout, Scaling, Training, training_set
+from jaxreg.model.custom import CustomPenalty, Loss
 from jaxreg.model.penalties import Elastic
-from jaxreg.solvers import grid, ridge
+from jaxreg.solvers import general, grid, implicit, ridge
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.solve import solve
@@ -25,12 +28,14 @@ class Job(Record):
     """Everything that a verb hands to the core.
 
     Attributes:
+        loss: None for the Gaussian loss.
         lams: falling, (L,) or (T, L). None asks for the default grid of `count` values.
         progress: whether to show a progress bar. None shows one on a terminal.
     """
 
     data: Data
-    penalty: Elastic
+    loss: Loss | None
+    penalty: Elastic | CustomPenalty
     lams: Any
     limits: Limits
     plan: Plan
@@ -44,6 +49,10 @@ class Job(Record):
             return False  # projecting the free columns out of second moments would cancel
         n, p = self.data.X.shape
         return self.plan.uses_moments(n, p, self.count)
+
+    def opaque(self, fn: Callable[..., T], *args: Any) -> T:
+        """`fn(*args)`, which no derivative passes through and `vmap` runs in bounded memory."""
+        return in_lanes(lambda args: fn(*args), args) if self.plan.traced else fn(*args)
 
 
 class Model(Record):
@@ -61,11 +70,28 @@ class Model(Record):
             training.design, training.response, self.job.penalty, training.scaling.columns
         )
 
+    @property
+    def regression(self) -> general.Regression:
+        """What the general solver sees."""
+        data = self.job.data
+        y = None if self.job.loss is None else data.y
+        return general.Regression(
+            self.problem, self.job.loss, y, data.offset, data.layout.intercept
+        )
+
     def solve(self, init: Array | None = None) -> Solution:
-        """One target's answers, in standardized coordinates."""
-        job = self.job
+        """One target's answers, standardized. The coefficients are differentiable."""
+        job, plan = self.job, self.job.plan
         guess = None if init is None else _standardized(self.training.scaling, init)
-        return solve(job.plan, self.problem, job.lams, job.limits, self.spectrum, guess)
+        if plan.general:
+            return general.solve(plan.solver, self.regression, job.lams, job.limits, guess)
+        spectrum = self.spectrum if plan.closed_form else None
+        found = job.opaque(solve, plan, self.problem, job.lams, job.limits, spectrum, guess)
+        if not plan.traced:
+            return found
+        conditions = implicit.LeastSquares(self.problem, job.lams, spectrum)
+        converged = found.gap <= job.limits.tol
+        return found.replace(coef=implicit.differentiable(conditions, found.coef, converged))
 
     def with_lams(self, lams: Array) -> "Model":
         """The same model at other lambdas."""
@@ -88,7 +114,9 @@ class Model(Record):
     def _target(self, t: Array) -> "Model":
         job, training, spectrum = self.job, self.training, self.spectrum
         layout = job.data.layout.replace(y_shift=pick(job.data.layout.y_shift, t))
-        data = job.data.replace(y=pick(job.data.y, t), layout=layout)
+        data = job.data.replace(
+            y=pick(job.data.y, t), offset=pick(job.data.offset, t), layout=layout
+        )
         lams = job.lams if job.lams is None or job.lams.ndim == 1 else pick(job.lams, t)
         training = training.replace(
             data=data.replace(weight=training.data.weight),
@@ -110,18 +138,29 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     model = Model(job, training_set(data, summary), None)
     if plan.closed_form or (plan.kind == "ridge" and job.lams is None):
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)
-        model = model.replace(spectrum=ridge.decompose(model.training, least))
-    return model.with_lams(model.per_target(_default_grid)) if job.lams is None else model
+        model = model.replace(spectrum=_decompose(model, least))
+    if job.lams is None:
+        return model.with_lams(model.per_target(partial(job.opaque, _default_grid)))
+    return model
+
+
+def _decompose(model: Model, least: Array | float) -> ridge.Spectrum:
+    training = model.training
+    if not model.job.plan.traced:
+        return ridge.decompose(training, least)
+    # Lanes that differ only in y or lambda share one decomposition.
+    of_x = training.data.X, training.data.weight, training.scaling.columns
+    return in_lanes(lambda _, *args: ridge.decompose(*args), of_x, training, least)
 
 
 def _default_grid(model: Model) -> Array:
-    count = model.job.count
+    job, problem = model.job, model.problem
     if model.spectrum is not None:
-        return grid.ridge_grid(model.problem, model.spectrum.values, count)
-    scaling = model.training.scaling
-    return grid.sparse_grid(
-        model.problem, scaling.rank_limit + model.job.data.layout.intercept, count
-    )
+        return grid.ridge_grid(problem, model.spectrum.values, job.count)
+    if job.loss is not None:
+        problem = general.linearized(model.regression, job.limits)
+    n = model.training.scaling.rank_limit + job.data.layout.intercept
+    return grid.sparse_grid(problem, n, job.count)
 
 
 @jax.jit
@@ -134,11 +173,12 @@ def _standardized(scaling: Scaling, coef: Array) -> Array:
     return ratio(coef, scaling.unit)
 
 
-def original_units(layout: Layout, scaling: Scaling, b: Array) -> tuple[Array, Array]:
+def original_units(layout: Layout, scaling: Scaling, found: Solution) -> tuple[Array, Array]:
     """The coefficients (L, p) in the units of X, and the intercepts for the shifted X and y."""
-    coef = b * scaling.unit
+    b, coef = found.coef, found.coef * scaling.unit
     if scaling.columns.lower is not None:  # a coefficient at its bound is exactly there
-        coef = jnp.where(b <= scaling.columns.lower, layout.columns.lower, coef)
-        coef = jnp.where(b >= scaling.columns.upper, layout.columns.upper, coef)
-        coef = jnp.where(scaling.unit > 0, coef, 0)
-    return coef, scaling.y_centre - dot(coef, scaling.x_centre)
+        exact = jnp.where(b <= scaling.columns.lower, layout.columns.lower, coef)
+        exact = jnp.where(b >= scaling.columns.upper, layout.columns.upper, exact)
+        coef = with_derivatives(jnp.where(scaling.unit > 0, exact, 0), lambda coef: coef, coef)
+    level = scaling.y_centre if found.level is None else found.level
+    return coef, level - dot(coef, scaling.x_centre)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import known, when
+from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, eps, ratio, root
 from jaxreg.base.tree import Record
 from jaxreg.design import support
@@ -15,7 +16,7 @@ from jaxreg.design.training import Layout, Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.ridge import Spectrum
-from jaxreg.solvers.solve import with_df
+from jaxreg.solvers.solve import degrees_of_freedom, hat_traces
 
 
 class Estimates(Record):
@@ -62,16 +63,14 @@ def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, O
 
 def estimate(model: Model, init: Array | None = None) -> Estimates:
     """One target's path."""
-    job, problem = model.job, model.problem
-    solution = with_df(problem, job.lams, model.solve(init))
-    if isinstance(problem.design, Moments):  # a close fit's residual is lost in second moments
-
-        def from_rows(_: Array) -> Array:
-            return _rss(model.replace(training=model.training.as_rows()).problem, solution.coef)
-
-        b, total = known(solution.coef), known(problem.response.total)
-        cancelled = known(solution.rss) < eps(b) ** 0.4 * (total + (b**2).sum(-1))
-        solution = solution.replace(rss=when(cancelled.any(), from_rows, solution.rss))
+    job, problem, solution = model.job, model.problem, model.solve(init)
+    if not job.plan.general:
+        rss, df = job.opaque(_statistics, model, solution)
+        if job.plan.traced:
+            rss = with_derivatives(rss, _rss, problem, solution.coef)
+        if job.plan.traced and job.plan.kind != "lasso":
+            df = with_derivatives(df, hat_traces, problem, job.lams, solution.coef)
+        solution = solution.replace(rss=rss, df=df)
     spectrum = model.spectrum if job.plan.closed_form else None
     problem = problem.replace(design=None, response=problem.response.replace(y=None))
     return _report(
@@ -84,11 +83,27 @@ def overall(model: Model, criteria: bool) -> Overall:
     job, training = model.job, model.training
     layout, sigma2, singular_values = job.data.layout, None, None
     n = known(training.scaling.rank_limit) + layout.intercept
-    if criteria and job.data.X.shape[1] < job.data.X.shape[0] - 1:
-        sigma2 = _sigma2(training.design, training.response, training.scaling.rank_limit, n)
+    if criteria and not job.plan.general and job.data.X.shape[1] < job.data.X.shape[0] - 1:
+        args = training.design, training.response, training.scaling.rank_limit, n
+        sigma2 = job.opaque(_sigma2, *args)
+        sigma2 = with_derivatives(sigma2, _sigma2, *args) if job.plan.traced else sigma2
     if job.plan.closed_form:
         singular_values = _singular_values(model.spectrum.values, n)
     return Overall(known(layout.x_shift) * layout.intercept, n, sigma2, singular_values)
+
+
+def _statistics(model: Model, solution: Solution) -> tuple[Array, Array]:
+    """The residual sums of squares and the degrees of freedom, where the solver's fall short."""
+    problem, rss = model.problem, solution.rss
+    if isinstance(problem.design, Moments):  # a close fit's residual is lost in second moments
+
+        def from_rows(_: Array) -> Array:
+            return _rss(model.replace(training=model.training.as_rows()).problem, solution.coef)
+
+        b, total = known(solution.coef), known(problem.response.total)
+        cancelled = known(rss) < eps(b) ** 0.4 * (total + (b**2).sum(-1))
+        rss = when(cancelled.any(), from_rows, rss)
+    return rss, degrees_of_freedom(problem, model.job.lams, solution)
 
 
 @jax.jit
@@ -118,7 +133,7 @@ def _report(
     problem: Problem,
     spectrum: Spectrum | None,
 ) -> Estimates:
-    coef, level = original_units(layout, scaling, solution.coef)
+    coef, level = original_units(layout, scaling, solution)
     level += layout.y_shift
     intercept = level - dot(coef, layout.x_shift)
     if not layout.intercept:

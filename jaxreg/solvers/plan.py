@@ -8,36 +8,46 @@ from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.newton import newton
 from jaxreg.solvers.sweep import Method, Stage
 
-Solver = Literal["auto", "ista", "fista", "svd", "homotopy"]
-Kind = Literal["ridge", "lasso", "elastic"]
+Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
+GENERAL_SOLVERS = ("auto", "ista", "fista")
+Kind = Literal["ridge", "lasso", "elastic", "custom"]
 
 _BATCH_ENTRIES = 2**22  # the size that a batch's largest array may have
 
 
 class Plan(Record):
-    """What is known about a job before any arithmetic."""
+    """What is known about a job before any arithmetic. `gaussian` is False for a user's loss."""
 
     solver: Solver = static()
     kind: Kind = static()
     bounded: bool = static()
     traced: bool = static()
     cpu: bool = static()
+    gaussian: bool = static()
+
+    @property
+    def general(self) -> bool:
+        """Whether only the gradient of the loss or the proximal map of the penalty is known."""
+        return self.kind == "custom" or not self.gaussian
 
     @property
     def closed_form(self) -> bool:
         """Whether one decomposition solves it."""
-        return self.kind == "ridge" and not self.bounded and self.solver in ("auto", "svd")
+        plain = self.kind == "ridge" and self.gaussian and not self.bounded
+        return plain and self.solver in ("auto", "svd")
 
     def uses_moments(self, n: int, p: int, count: int) -> bool:
         """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
-        return p <= n and (count > 1 or p <= 512 or self.kind == "ridge")
+        return self.gaussian and p <= n and (count > 1 or p <= 512 or self.kind == "ridge")
 
     def batch(self, entries: int) -> int:
         """How many folds or targets to advance together, when each holds this many numbers.
 
         On a CPU, the methods that branch at every step are quicker one to a core.
         """
-        in_step = self.closed_form or self.solver in ("ista", "fista") or not self.cpu
+        in_step = (
+            self.closed_form or self.general or self.solver in ("ista", "fista") or not self.cpu
+        )
         return max(1, _BATCH_ENTRIES // entries) if in_step else 1
 
     def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
@@ -64,7 +74,11 @@ class Plan(Record):
         if self.solver in ("ista", "fista"):
             return ladder(ista if self.solver == "ista" else fista, p, 20, 0, last_resort=True)
         finish = ladder(newton, p, 25, 0.5, exact=True, last_resort=True)
-        if self.solver == "auto" and (self.kind != "lasso" or not self.cpu):
+        if self.solver != "homotopy" and (self.solver, self.kind, self.cpu) != (
+            "auto",
+            "lasso",
+            True,
+        ):
             return finish
         most = p if 3 * p <= 4 * snug else snug
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}

@@ -1,21 +1,25 @@
 """What a solver is given, and what it gives back."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import eps, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Moments, Response
-from jaxreg.model.penalties import Elastic
 from jaxreg.model.term import Columns, Term
 
 
 class Problem(Record):
-    """Minimise `|y - Z b|^2 / 2 + term(b, lam)`, for one training set and one target."""
+    """Minimise `|y - Z b|^2 / 2 + term(b, lam)`, for one training set and one target.
+
+    The penalty is `Elastic` everywhere but in `general`.
+    """
 
     design: Design
     response: Response
-    penalty: Elastic
+    penalty: Any
     columns: Columns
 
     @property
@@ -70,6 +74,7 @@ class Solution(Record):
     Attributes:
         rss: r'r, which is the weighted mean squared residual.
         df: without the intercept. NaN where it was not computed.
+        level: the linear predictor where Z is 0. None for the Gaussian loss: it is y's centre.
     """
 
     coef: Array
@@ -77,3 +82,4 @@ class Solution(Record):
     gap: Array
     n_iter: Array
     df: Array
+    level: Array | None = None

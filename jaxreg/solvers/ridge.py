@@ -86,8 +86,31 @@ def coefficients(
         b = design.correlate(dual) * spectrum.stretch**2
     if spectrum.free is not None:
         assert isinstance(design, Rows)
-        b += dot(dot(response.y - design.times(b), spectrum.free.basis), spectrum.free.inverse)
+        left = design.root_weight * (response.y - design.predict(b))
+        b += dot(dot(left, spectrum.free.basis), spectrum.free.inverse)
     return b
+
+
+def solve(design: Rows | Moments, spectrum: Spectrum, l2: Array, rhs: Array) -> Array:
+    """Solve the normal equations for each row of rhs (m, p), with its own L2 weight (m,)."""
+    values, V, stretch, free = spectrum.values, spectrum.vectors, spectrum.stretch, spectrum.free
+    if V.shape[1] != len(stretch):
+        assert isinstance(design, Rows)
+        V = ratio(design.correlate(V) * stretch, root(values)[:, None])
+    V = V * (values > 0)[:, None]
+
+    def penalized(c: Array) -> Array:
+        along = inner(c * stretch, V)
+        across = c * stretch - dot(along, V)
+        across -= dot(inner(across, V), V)  # twice, since it will be divided by a small weight
+        return stretch * (dot(ratio(along, values + l2[:, None]), V) + ratio(across, l2[:, None]))
+
+    if free is None:
+        return penalized(rhs)
+    assert isinstance(design, Rows)
+    overlap, own = design.correlate(free.basis.T), inner(rhs, free.inverse)
+    x = penalized(rhs - dot(own, overlap))
+    return x + dot(own - inner(x, overlap), free.inverse)
 
 
 @jax.jit
@@ -130,8 +153,8 @@ def _by_eigh(
     if isinstance(design, Moments):
         gram, cross = stretch[:, None] * design.matrix * stretch, response.cross * stretch
     else:
-        A = _penalized(design, free) * stretch
-        gram, cross = (inner(A.T, A.T), dot(response.y, A)) if n >= p else (inner(A, A), response.y)
+        A, y = _penalized(design, free) * stretch, design.root_weight * response.y
+        gram, cross = (inner(A.T, A.T), dot(y, A)) if n >= p else (inner(A, A), y)
     values, vectors = jnp.linalg.eigh(gram, symmetrize_input=False)
     values, vectors = values[::-1], vectors.T[::-1]
 
@@ -152,7 +175,8 @@ def _by_svd(rows: Rows, response: Response, scaling: Scaling, free: FreeColumns 
     (n, p), stretch = rows.shape, _stretch(scaling)
     U, d, V = _svd(_penalized(rows, free), stretch, scaling.blur)
     d = jnp.where(jnp.arange(len(d)) < scaling.rank_limit, d, 0)
-    y = response.y if free is None else free.remove(response.y)
+    y = rows.root_weight * response.y
+    y = y if free is None else free.remove(y)
     return Spectrum(d**2, V if n >= p else U, inner(y, U) * (d > 0), stretch, free)
 
 

@@ -46,11 +46,14 @@ def solve(
     if init is None or plan.solver == "homotopy":
         return cold_start(origin(problem)).solution
     guess = _guess(problem, init, lams)
-    if plan.solver != "auto":
+    if plan.solver in ("ista", "fista"):
         return cold_start(guess).solution
+    steps = Stage(newton.newton, problem.width, 1, exact=True, last_resort=plan.solver == "newton")
+    if steps.last_resort:
+        return sweep(steps, problem, lams, limits, guess).solution
     # A good guess needs a few Newton steps. A poor one would cost more than starting afresh.
     brief = limits.replace(max_iter=namespace(limits.max_iter).minimum(limits.max_iter, 8))
-    warm = sweep(Stage(newton.newton, problem.width, 1, exact=True), problem, lams, brief, guess)
+    warm = sweep(steps, problem, lams, brief, guess)
     return when(unfinished(warm), lambda _: cold_start(origin(problem)), warm).solution
 
 
@@ -69,24 +72,30 @@ def origin(problem: Problem) -> Point:
     return Point(b, jnp.where(term.penalty.mix()[0] > 0, term.entry(b, correlation).max(), jnp.inf))
 
 
-def with_df(problem: Problem, lams: Array, solution: Solution) -> Solution:
-    """Fill in the degrees of freedom that the solver did not already know."""
+def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
+    """The degrees of freedom, computed if the solver did not already know them."""
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
-    return solution.replace(
-        df=when(missing, lambda _: _df(problem, lams, solution.coef), solution.df)
-    )
+    return when(missing, lambda _: _df(problem, lams, solution.coef), solution.df)
+
+
+def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
+    """The degrees of freedom of each answer, as a differentiable formula."""
+
+    @jax.checkpoint
+    def one(row: tuple[Array, Array]) -> Array:
+        b, lam = row
+        l2, active = problem.term.levels(lam)[1], problem.term.support(b, lam)
+        return support.hat_trace(problem.design, active, l2)
+
+    return jax.lax.map(one, (coef, lams))
 
 
 @jax.jit
 def _df(problem: Problem, lams: Array, coef: Array) -> Array:
-    def one(row: tuple[Array, Array]) -> Array:
-        b, lam = row
-        l2, active = problem.term.levels(lam)[1], problem.term.support(b, lam)
-        trace = support.hat_trace(problem.design, active, l2)
-        return jnp.where(jnp.any(active & (l2 > 0)), trace, jnp.round(trace))
-
-    return jax.lax.map(one, (coef, lams))
+    term, traces = problem.term, hat_traces(problem, lams, coef)
+    shrunk = term.support(coef, lams[:, None]) & (term.levels(lams[:, None])[1] > 0)
+    return jnp.where(shrunk.any(1), traces, jnp.round(traces))
 
 
 @jax.jit

@@ -1,31 +1,14 @@
 """The verbs under jit and vmap, and what a second call costs."""
 
-import contextlib
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxreg
-from tests.truth import PENALTIES, TALL, WIDE, close, problem
+from tests.truth import PENALTIES, TALL, WIDE, close, compilations, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
-
-
-@contextlib.contextmanager
-def compilations():
-    events = []
-
-    def listen(name, *_, **__):
-        if name.endswith(("jaxpr_to_mlir_module_duration", "backend_compile_duration")):
-            events.append(name)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield events
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])

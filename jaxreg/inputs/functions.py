@@ -1,0 +1,57 @@
+"""Checking and capturing a user's own loss and penalty."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.function import capture
+from jaxreg.inputs import arrays
+from jaxreg.model.custom import CustomPenalty, Loss
+from jaxreg.model.penalties import Elastic
+
+
+def of_regression(loss: Any, penalty: Any, default_grid: bool) -> Callable[[int, Any], Any]:
+    """A function that gives the core's loss and penalty, for p columns and a dtype."""
+    if not callable(loss):
+        arrays.choice("loss, if not a function,", loss, ["gaussian"])
+    check_penalty(penalty)
+    built_in = isinstance(penalty, Elastic)
+    if default_grid and not built_in:
+        raise ValueError(
+            "lams must be a list of values, since your own penalty has no default grid"
+        )
+
+    def parts(p: int, dtype: Any) -> tuple[Loss | None, Any]:
+        return (
+            Loss(capture(_one_row, loss, dtype, (), ())) if callable(loss) else None,
+            penalty if built_in else CustomPenalty(capture(prox, penalty, dtype, (p,), (), (p,))),
+        )
+
+    return parts
+
+
+def check_penalty(penalty: Any) -> None:
+    """Refuse anything that is not a penalty."""
+    methods = (getattr(penalty, name, None) for name in ("value", "prox"))
+    if isinstance(penalty, type) or not all(map(callable, methods)):
+        raise ValueError(
+            "penalty must be Ridge(), Lasso(), ElasticNet(), or an object with the methods "
+            f"value(c, level) and prox(v, step, level), got {penalty!r}"
+        )
+
+
+def prox(penalty: Any, v: Array, step: Array, level: Array) -> Array:
+    """The penalty's proximal map, with its shape checked."""
+    c = penalty.prox(v, step, level)
+    if jnp.shape(c) != v.shape:
+        raise ValueError(f"penalty.prox must keep the shape {v.shape}, but gave {jnp.shape(c)}")
+    return c
+
+
+def _one_row(loss: Any, y: Array, eta: Array) -> Array:
+    value = jnp.asarray(loss(y[None], eta[None]))
+    if value.size != 1:
+        raise ValueError(f"loss must give one number per row, but for one it gave {value.shape}")
+    return value.reshape(())

@@ -1,0 +1,70 @@
+"""The arguments that say how to solve a problem, and when to stop."""
+
+from typing import Any, get_args
+
+import numpy as np
+
+from jaxreg.base.control import is_tracer
+from jaxreg.inputs import arrays
+from jaxreg.inputs.boundary import Boundary
+from jaxreg.inputs.options import Options
+from jaxreg.model.penalties import Elastic, ElasticNet, Lasso, Ridge
+from jaxreg.model.term import Columns
+from jaxreg.solvers.plan import GENERAL_SOLVERS, Kind, Plan, Solver
+from jaxreg.solvers.problem import Limits
+
+_NO_LIMIT = 2**30
+
+
+def read_plan(
+    penalty: Any, lams: Any, columns: Columns, options: Options, edge: Boundary, tall: bool
+) -> tuple[Plan, Any]:
+    """The plan, and the simplest penalty that poses the same problem."""
+    solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
+    if isinstance(penalty, ElasticNet):
+        penalty = _simplest(penalty)
+    if solver == "auto" and tall and isinstance(lams, np.ndarray) and not lams.any():
+        penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
+    bounded, gaussian = columns.lower is not None, not callable(options.get("loss"))
+    plan = Plan(solver, _kind(penalty), bounded, edge.traced, edge.platform == "cpu", gaussian)
+    if plan.general and solver not in GENERAL_SOLVERS:
+        raise ValueError(f"solver={solver!r} cannot take your own loss or penalty: use 'auto'")
+    if solver == "svd" and not plan.closed_form:
+        raise ValueError("solver='svd' solves only ridge without bounds: use solver='auto'")
+    if solver == "homotopy" and plan.kind != "lasso":
+        raise ValueError("solver='homotopy' solves only the lasso: use solver='auto'")
+    return plan, penalty
+
+
+def read_limits(tol: Any, max_iter: Any, max_features: Any, edge: Boundary) -> Limits:
+    """The limits, with defaults for those that are None."""
+
+    def cap(name: str, value: Any, least: int, default: int) -> Any:
+        value = default if value is None else arrays.whole_number(name, value, least)
+        return np.int32(min(value, _NO_LIMIT))
+
+    if tol is None:
+        tol = 1e-6 if edge.result == np.float64 else 1e-4
+    tol = arrays.numbers("tol", tol)
+    if tol.ndim or not (is_tracer(tol) or 0 < tol < np.inf):
+        raise ValueError(f"tol must be one positive number, got {tol}")
+    max_iter = cap("max_iter", max_iter, 1, 100_000)
+    return Limits(tol.astype(float), max_iter, cap("max_features", max_features, 0, _NO_LIMIT))
+
+
+def _simplest(penalty: ElasticNet) -> Elastic:
+    share = penalty.l1_ratio
+    if not is_tracer(share) and share == 1:
+        return Lasso()
+    if not is_tracer(share) and share == 0 and not penalty.scale_y:
+        return Ridge()
+    return penalty.replace(l1_ratio=share * 1.0)
+
+
+def _kind(penalty: Any) -> Kind:
+    if not isinstance(penalty, Elastic):
+        return "custom"
+    if isinstance(penalty, Lasso):
+        return "lasso"
+    l1 = penalty.mix()[0]
+    return "ridge" if not is_tracer(l1) and l1 == 0 else "elastic"

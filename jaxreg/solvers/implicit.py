@@ -1,0 +1,112 @@
+"""The one derivative rule. It asks what a solution satisfies, and not how it was found.
+
+A solution x is a fixed point of a gradient step followed by a proximal step. With M and J for
+their Jacobians, both symmetric, a change c in that map moves x by `(I - J M)^-1 c`. That is
+`c + S M c`, where `S = (J^-1 - M)^-1` on the support and 0 off it: one symmetric solve.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.control import in_lanes, when
+from jaxreg.base.derivatives import tangent, with_rule
+from jaxreg.base.tree import Record
+from jaxreg.design import support
+from jaxreg.solvers import ridge
+from jaxreg.solvers.problem import Problem
+
+
+class Optimality(Protocol):
+    """A pytree of all that a block of solutions x (L, p) depends on."""
+
+    def forward(self, x: Array) -> Array:
+        """The gradient step."""
+        ...
+
+    def backward(self, v: Array, x: Array) -> Array:
+        """The proximal step, for v near `forward(x)`."""
+        ...
+
+    def solve(self, x: Array, c: Array) -> Array:
+        """S c."""
+        ...
+
+
+def differentiable(conditions: Optimality, x: Array, converged: Array) -> Array:
+    """x, with the derivatives that the conditions imply. A row that did not converge has NaN."""
+    return with_rule(x, _rule, (conditions, converged))
+
+
+def jacobians(
+    conditions: Optimality, x: Array
+) -> tuple[Callable[..., Array], Callable[..., Array]]:
+    """M and J, as functions."""
+    v, M = jax.linearize(conditions.forward, x)
+    return M, jax.linearize(lambda v: conditions.backward(v, x), v)[1]
+
+
+def _rule(x: Array, args: tuple[Optimality, Array], dots: Any) -> Array:
+    conditions, converged = args
+    M, J = jacobians(conditions, x)
+
+    def change(moved: Any) -> Array:
+        # A row that did not converge depends on everything, so that its NaN reaches everything.
+        leaves = [jnp.sum(leaf, dtype=x.dtype) for leaf in jax.tree.leaves(moved)]
+        return jnp.where(converged[:, None], moved.backward(moved.forward(x), x), sum(leaves))
+
+    def S(c: Array) -> Array:
+        return in_lanes(lambda args: args[0].solve(*args[1:]), (conditions, x, c))
+
+    def if_converged(c: Array, solved: Array) -> Array:
+        # A row that nothing depends on must not spoil the gradient of the others.
+        return jnp.where((converged | ~c.any(1))[:, None], solved, jnp.nan)
+
+    return jax.lax.custom_linear_solve(
+        lambda d: d - J(M(d)),
+        tangent(change, conditions, dots[0]),
+        solve=lambda _, c: jnp.where(converged[:, None], c + S(M(c)), jnp.nan),
+        transpose_solve=lambda _, c: if_converged(c, c + M(S(c))),
+    )
+
+
+class LeastSquares(Record):
+    """The conditions for the Gaussian loss with L1, L2 and bounds, where S is a direct solve.
+
+    The support is read from the solution's exact zeros, so that rounding cannot change it.
+    """
+
+    problem: Problem
+    lams: Array
+    spectrum: ridge.Spectrum | None
+
+    def forward(self, x: Array) -> Array:
+        """The gradient step."""
+        return x + self.problem.residual(x)[0]
+
+    def backward(self, v: Array, x: Array) -> Array:
+        """The proximal step, on the face where x lies."""
+        term, lam = self.problem.term, self.lams[:, None]
+        (l1, l2), (lower, upper) = term.levels(lam), term.bounds
+        unbounded = v - jnp.clip(v, -l1, l1)
+        held = jnp.where((x <= lower) & (unbounded < x * (1 + l2)), lower, jax.lax.stop_gradient(x))
+        held = jnp.where((x >= upper) & (unbounded > x * (1 + l2)), upper, held)
+        return jnp.where(term.support(x, lam), (v - l1 * jnp.sign(x)) / (1 + l2), held)
+
+    def solve(self, x: Array, c: Array) -> Array:
+        """`(Z'Z + diag(l2))^-1 c` on the support."""
+        design, term = self.problem.design, self.problem.term
+        if self.spectrum is not None:
+            return ridge.solve(design, self.spectrum, self.lams * term.penalty.mix()[1], c)
+
+        def one(row: tuple[Array, Array, Array]) -> Array:
+            b, lam, rhs = row
+            active, l2 = term.support(b, lam), term.levels(lam)[1]
+            rhs = jnp.where(active, rhs, 0)
+            return when(rhs.any(), partial(support.solve, design, active, l2, exact=True), rhs)
+
+        return jax.lax.map(one, (x, self.lams, c))
