@@ -11,6 +11,7 @@ import time
 import warnings
 from pathlib import Path
 
+import gradients
 import numpy as np
 from workloads import Workload
 
@@ -21,6 +22,8 @@ JOBS = {
     "enet-cv": (0.5, "cv"),
     "ridge-loo": (0.0, "loo"),
     "ridge-cv": (0.0, "cv"),
+    "bootstrap": (1.0, "bootstrap"),
+    "gradient": (1.0, "gradient"),
 }
 
 
@@ -32,6 +35,13 @@ def jaxreg(work, l1_ratio, task, tight):
     import jaxreg
 
     args = work.X, work.y, jaxreg.ElasticNet(l1_ratio), work.lams(l1_ratio)
+    if task == "bootstrap":
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        run = jax.jit(jax.vmap(lambda w: jaxreg.path(*args, sample_weight=w).coef))
+        weights = work.resamples()
+        return lambda: np.asarray(run(weights))[0]
     if task == "path":
         return lambda: jaxreg.path(*args).coef
     return lambda: jaxreg.cv(*args, folds="loo" if task == "loo" else work.folds).path.coef
@@ -48,6 +58,15 @@ def sklearn(work, l1_ratio, task, tight):
 
     def path():
         return linear_model.enet_path(X, y, **options)[1].T
+
+    def resampled(counts):
+        rows = np.repeat(np.arange(len(y)), counts.astype(int))
+        Z = X[rows] - X[rows].mean(0)
+        return linear_model.enet_path(Z / Z.std(0), y[rows] - y[rows].mean(), **options)[1].T
+
+    if task == "bootstrap":
+        weights = work.resamples()
+        return lambda: np.stack([resampled(counts) for counts in weights])[0]
 
     def cv():
         linear_model.ElasticNetCV(cv=splits(work), n_jobs=-1, **options).fit(X, y)
@@ -105,12 +124,15 @@ def measure(call, seconds):
 def main(name, job, file, tight, seconds):
     warnings.simplefilter("ignore")
     work, (l1_ratio, task) = Workload(**np.load(file)), JOBS[job]
+    if task == "gradient":
+        figures, found = measure(gradients.CONTESTANTS[name](work), float(seconds))
+        return figures | ({"gap": gradients.error(work, found)} if found.ndim else {})
     call = globals()[name](work, l1_ratio, task, tight == "True")
     figures, coef = measure(call, float(seconds))
     if coef is not None:
         figures["gap"] = work.gap(coef() if callable(coef) else coef, l1_ratio)
-    print(json.dumps(figures))
+    return figures
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(json.dumps(main(*sys.argv[1:])))

@@ -18,6 +18,11 @@ cv <- function(parallel) function() {
   cv.glmnet(X, y, alpha = alpha, lambda = lambda, foldid = foldid, parallel = parallel,
             control = control)$glmnet.fit
 }
+bootstrap <- function() {
+  weights <- matrix(load_doubles("weights"), nrow = length(y))
+  one <- function(i) glmnet(X, y, weights = weights[, i], lambda = lambda, control = control)
+  lapply(seq_len(ncol(weights)), one)[[1]]
+}
 measure <- function(call) {
   times <- c()
   while (length(times) < 2 || (sum(times[-1]) < as.numeric(args[5]) && length(times) < 200)) {
@@ -27,7 +32,7 @@ measure <- function(call) {
   }
   c(times[1], median(times[-1]))
 }
-times <- measure(if (task == "path") path else cv(parallel))
+times <- measure(switch(task, path = path, bootstrap = bootstrap, cv = cv(parallel)))
 if (task == "cv" && parallel && times[2] < 1) {  # forking can cost more than it saves
   times <- pmin(times, measure(cv(FALSE)))
 }

@@ -14,7 +14,12 @@ import workloads
 from contestants import JOBS
 
 HERE = Path(__file__).parent
-PEERS = {"ridge-loo": ["sklearn"], "ridge-cv": ["himalaya"]}
+PEERS = {
+    "ridge-loo": ["sklearn"],
+    "ridge-cv": ["himalaya"],
+    "bootstrap": ["sklearn", "glmnet"],
+    "gradient": ["fit-alone", "jaxopt"],
+}
 SPARSE_PEERS = ["sklearn", "glmnet", "adelie"]
 # These two hold OpenBLAS to older kernels, which would slow the peers.
 ENV = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
@@ -25,6 +30,7 @@ def run(name, job, work, folder, args):
     l1_ratio, task = JOBS[job]
     if name == "glmnet":
         inputs = {"X": work.X, "y": work.y, "folds": work.folds, "lams": work.lams(l1_ratio)}
+        inputs |= {"weights": work.resamples()} if task == "bootstrap" else {}
         for file, array in inputs.items():
             array.astype(float).tofile(folder / file)
         command = [args.rscript, HERE / "glmnet.R", folder, task, l1_ratio]

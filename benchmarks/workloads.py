@@ -26,6 +26,11 @@ class Workload:
         top = np.abs(self.X.T @ self.y).max() / len(self.y) / l1_ratio
         return top * np.geomspace(1, self.depth, 100)
 
+    def resamples(self):
+        """How often each row occurs in each of 1,000 samples. The first is the data itself."""
+        n = len(self.y)
+        return np.vstack([np.ones(n), np.random.default_rng(0).multinomial(n, [1 / n] * n, 999)])
+
     def gap(self, coef, l1_ratio):
         """The worst relative duality gap of a path (L, p) on all rows."""
         lams = self.lams(l1_ratio)[: len(coef)]

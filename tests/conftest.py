@@ -24,7 +24,9 @@ def x64():
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _drop_compiled_programs():
-    """Each program holds memory maps, and a process may only have so many."""
+def _compilation(request):
+    """Most tests run many programs once each, on tiny data, so compiling is what takes time."""
+    optimized = getattr(request.module, "OPTIMIZED", False)
+    jax.config.update("jax_disable_most_optimizations", not optimized)
     yield
-    jax.clear_caches()
+    jax.clear_caches()  # each program holds memory maps, and a process may only have so many

@@ -10,6 +10,7 @@ import jaxreg
 from tests.truth import close, violation
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
+OPTIMIZED = True  # compiled as for users
 RESPONSES = {"prostate.tsv": "lpsa", "hitters.csv": "Salary", "tecator.csv": "fat"}
 
 

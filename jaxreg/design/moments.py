@@ -10,6 +10,7 @@ from jaxreg.base.control import in_lanes
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import at, dot, ratio, take
 from jaxreg.base.tree import Record
+from jaxreg.design.data import Data
 from jaxreg.design.forms import weighted_gram
 
 
@@ -33,25 +34,34 @@ class Summary(Record):
 
 
 @partial(jax.jit, static_argnames="full")
-def summarize_blocks(X: Array, y: Array, weight: Array, rows: Array, full: bool) -> Summary:
+def summarize_blocks(data: Data, rows: Array, full: bool) -> Summary:
     """Each block's moments, stacked. `rows` (K, m) lists their rows, padded with n."""
 
     def block(index: Array) -> Summary:
-        present = index < len(X)
-        return _summarize(take(X, index), take(y, index, -1), take(weight, index) * present, full)
+        weight = take(data.weight, index) * (index < len(data.X))
+        return _summarize(data.rows(index), take(data.y, index, -1), weight, full)
 
     return jax.lax.map(block, rows)
 
 
 @partial(jax.jit, static_argnames="full")
-def summarize(X: Array, y: Array, weight: Array, full: bool) -> Summary:
-    """The moments of X (n, p) and y (..., n), in blocks of rows, so that X is not copied whole."""
-    n, p = X.shape
-    count = min(n // max(4 * p if full else 16, 4 * y.size // n, 2**19 // p), 64)
+def summarize(data: Data, full: bool) -> Summary:
+    """The moments of all rows, taken in blocks of rows, so that X is not copied whole."""
+    n, p = data.X.shape
+    count = min(n // max(4 * p if full else 16, 4 * data.y.size // n, 2**19 // p), 64)
+
+    def at_once(data: Data) -> Summary:
+        return _summarize(data.rows(), data.y, data.weight, full)
+
     if count < 2:
-        return _summarize(X, y, weight, full)
+        return at_once(data)
     rows = jnp.arange(count * -(-n // count)).reshape(count, -1)
-    return merge(summarize_blocks(X, y, weight, rows, full), jnp.ones(count))
+    merged = merge(summarize_blocks(data, rows, full), jnp.ones(count))
+    # A block whose weights are all 0 has no mean, so derivatives do not go through the blocks.
+    sums = with_derivatives(
+        merged.replace(count=None), lambda data: at_once(data).replace(count=None), data
+    )
+    return sums.replace(count=merged.count)
 
 
 @jax.jit

@@ -13,44 +13,55 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxreg.base.control import by_size
-from jaxreg.base.numerics import eps, inner, take
+from jaxreg.base.numerics import at, dot, eps, inner, put, take
 from jaxreg.design.forms import Design, Rows
 
 T = TypeVar("T")
 
+SPACING, SELDOM = 1.5, 30.0
 
-def solve(design: Design, mask: Array, ridge: Array, rhs: Array, exact: bool = False) -> Array:
+
+def solve(
+    design: Design,
+    mask: Array,
+    ridge: Array,
+    rhs: Array,
+    exact: bool = False,
+    spacing: float = SPACING,
+) -> Array:
     """Solve `(Z'Z + diag(ridge)) x = rhs` on the support, with x = 0 elsewhere.
 
     The ridge is raised to a floor at the level of rounding, so dependent columns share their
     part instead of breaking the factorization. Solving again for the residual removes the bias.
-    `exact` does so here, and gives 0 to a column that depends on earlier ones.
+    `exact` does so here, and gives 0 to a column that depends on earlier ones. `spacing` is the
+    ratio between the fixed sizes: a solve that is seldom needed compiles sooner with fewer.
     """
 
-    def primal(index: Array, factor: Array, diagonal: Array) -> Array:
+    def refined(once: Callable[[Array], Array], times: Callable[[Array], Array], r: Array) -> Array:
+        x = once(r)
+        return jax.lax.fori_loop(0, 2, lambda _, x: x + once(r - times(x)), x) if exact else x
+
+    def primal(index: Array, gram: Array, factor: Array, diagonal: Array) -> Array:
+        kept, l2 = take(mask, index) & (index < len(mask)), take(ridge, index)
         if exact:
-            dependent = jnp.diag(factor) ** 2 < 100 * _floor(factor) - 100 * take(ridge, index)
-            factor += jnp.diag(dependent / eps(factor))
-
-        def once(r: Array) -> Array:
-            x = _cho_solve(factor, take(jnp.where(mask, r, 0), index) * (index < len(mask)))
-            x = jnp.where(dependent, 0, x) if exact else x
-            return jnp.zeros_like(r).at[index].set(x, mode="drop")
-
-        return refined(once)
+            kept &= jnp.diag(factor) ** 2 > 100 * (_floor(gram) - l2)
+            factor += jnp.diag(~kept / eps(factor))
+        x = refined(
+            lambda r: jnp.where(kept, _cho_solve(factor, jnp.where(kept, r, 0)), 0),
+            lambda x: dot(gram, x) + l2 * x,
+            take(rhs, index),
+        )
+        return jnp.zeros_like(rhs).at[index].set(x, mode="drop")
 
     def kernel(rows: Rows, factor: Array, weight: Array) -> Array:
         return refined(
-            lambda r: weight * (r - rows.correlate(_cho_solve(factor, rows.times(weight * r))))
+            lambda r: weight * (r - rows.correlate(_cho_solve(factor, rows.times(weight * r)))),
+            lambda x: rows.curvature(x) + ridge * x,
+            rhs,
         )
 
-    def refined(once: Callable[[Array], Array]) -> Array:
-        def improve(_: Array, x: Array) -> Array:
-            return x + once(rhs - design.curvature(x) - ridge * x)
-
-        return jax.lax.fori_loop(0, 3, improve, jnp.zeros_like(rhs)) if exact else once(rhs)
-
-    return _factorized(design, mask, ridge, primal, kernel)
+    cholesky = _lone_cholesky if exact else _cholesky
+    return _factorized(design, mask, ridge, primal, kernel, cholesky, spacing)
 
 
 def hat_trace(design: Design, mask: Array, ridge: Array) -> Array:
@@ -59,13 +70,13 @@ def hat_trace(design: Design, mask: Array, ridge: Array) -> Array:
     def inverse(factor: Array) -> Array:
         return solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
 
-    def primal(index: Array, factor: Array, diagonal: Array) -> Array:
+    def primal(index: Array, gram: Array, factor: Array, diagonal: Array) -> Array:
         return jnp.sum(1 - diagonal * jnp.sum(inverse(factor) ** 2, 0))
 
     def kernel(rows: Rows, factor: Array, weight: Array) -> Array:
         return len(factor) - jnp.sum(inverse(factor) ** 2)
 
-    return _factorized(design, mask, ridge, primal, kernel)
+    return _factorized(design, mask, ridge, primal, kernel, _cholesky, SPACING)
 
 
 def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
@@ -80,21 +91,23 @@ def _factorized(
     design: Design,
     mask: Array,
     ridge: Array,
-    primal: Callable[[Array, Array, Array], T],
+    primal: Callable[[Array, Array, Array, Array], T],
     kernel: Callable[[Rows, Array, Array], T],
+    cholesky: Callable[[Array, Array], Array],
+    spacing: float,
 ) -> T:
     n, p = design.shape
     most = p if p <= 2 * n else n
     sizes = [most]
     while sizes[0] > 128:
-        sizes.insert(0, sizes[0] * 2 // 3)
+        sizes.insert(0, max(int(sizes[0] / spacing), 64))
 
     def run(size: int) -> T:
         if size > most:
             assert isinstance(design, Rows)
             weight = jnp.where(mask, 1 / _at_least(ridge, eps(ridge) ** 0.6), 0)
             Z = design.dense()
-            factor = _cholesky(inner(Z * weight, Z), jnp.ones(n, Z.dtype))
+            factor = cholesky(inner(Z * weight, Z), jnp.ones(n, Z.dtype))
             return kernel(design, factor, weight)
         if size == p:
             index, used, gram = jnp.arange(p), mask, design.gram()
@@ -103,8 +116,8 @@ def _factorized(
             index = jnp.full(size, p).at[place].set(jnp.arange(p), mode="drop")
             used, gram = index < p, design.take(index).gram()
         diagonal = jnp.where(used, _at_least(take(ridge, index), _floor(gram)), 1)
-        factor = _cholesky(jnp.where(used[:, None] & used, gram, 0), diagonal)
-        return primal(index, factor, diagonal)
+        factor = cholesky(jnp.where(used[:, None] & used, gram, 0), diagonal)
+        return primal(index, gram, factor, diagonal)
 
     return by_size(mask.sum(), sizes if most == p else [*sizes, p], run)
 
@@ -121,6 +134,23 @@ def _floor(gram: Array) -> float:
 def _cholesky(gram: Array, diagonal: Array) -> Array:
     matrix = gram + jnp.eye(len(gram), dtype=gram.dtype) * diagonal
     return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)  # LAPACK is column-major
+
+
+def _lone_cholesky(gram: Array, diagonal: Array) -> Array:
+    """The same, for one factorization amid other work.
+
+    From 128 columns up, OpenBLAS wakes threads that then spin against XLA's for a tenth of a
+    second. On a CPU, a plain loop costs far less than that for a few hundred columns.
+    """
+    if not 128 <= len(gram) <= 512 or jax.default_backend() != "cpu":
+        return _cholesky(gram, diagonal)
+    matrix = gram + jnp.diag(diagonal)
+
+    def next_row(j: Array, upper: Array) -> Array:
+        row = at(matrix, j) - dot(at(upper, j, 1), upper)
+        return put(upper, j, jnp.where(jnp.arange(len(row)) >= j, row / jnp.sqrt(at(row, j)), 0))
+
+    return jax.lax.fori_loop(0, len(gram), next_row, jnp.zeros_like(gram)).T
 
 
 def _cho_solve(factor: Array, rhs: Array) -> Array:

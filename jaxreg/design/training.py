@@ -1,46 +1,15 @@
 """From the shared data and one vector of row weights to a standardized training set."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import eps, ratio, root
-from jaxreg.base.tree import Record, static
+from jaxreg.base.tree import Record
+from jaxreg.design.data import Data, Layout
 from jaxreg.design.forms import Design, Moments, Response, Rows
 from jaxreg.design.moments import Summary
 from jaxreg.model.term import Columns
-
-
-class Layout(Record):
-    """What all training sets share, apart from the rows.
-
-    Attributes:
-        x_shift, y_shift: what was subtracted from X and y before any digits could be lost.
-        columns: penalty factors and bounds, in the units of X.
-        resolution: the relative rounding error of X as the caller held it.
-    """
-
-    x_shift: Array
-    y_shift: Any
-    columns: Columns
-    resolution: Any
-    intercept: bool = static()
-    standardize: bool = static()
-
-
-class Data(Record):
-    """A checked and shifted data set: X (n, p), y (n,) or (T, n), and weights.
-
-    For the Gaussian loss, the offset is already subtracted from y. Otherwise it has y's shape.
-    """
-
-    X: Array
-    y: Array
-    weight: Array
-    layout: Layout
-    offset: Any = None
 
 
 class Scaling(Record):
@@ -77,7 +46,7 @@ class Training(Record):
             return self
         scaling, data = self.scaling, self.data
         weight, y = _weigh(data.weight, data.y, scaling.y_centre)
-        rows = Rows(data.X, weight, scaling.x_centre, scaling.unit)
+        rows = Rows(data.rows(), weight, scaling.x_centre, scaling.unit)
         return self.replace(design=rows, response=self.response.replace(y=y))
 
 

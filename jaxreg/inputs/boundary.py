@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.base.control import is_tracer
+from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import Record
 
 T = TypeVar("T")
@@ -59,16 +59,17 @@ class Boundary(Record):
         """The array less a typical row, in the working precision, and that row.
 
         The subtraction comes before the cast, which could otherwise erase a column that lies far
-        from zero. The row is a median, so that an outlier does not cost the others their digits.
+        from zero. The row is a median of medians, so that an outlier costs the others no digits.
         """
         rows = np.arange(len(array))
         if weight is not None and not is_tracer(weight):
             rows = rows[weight > 0]
-        sample = array[rows[np.linspace(0, len(rows) - 1, 7).astype(int)]]
+        sample = array[rows[np.linspace(0, len(rows) - 1, 9).astype(int)]]
+        median = _middle(*_middle(*sample.reshape(3, 3, *sample.shape[1:])))
         if is_tracer(array):
-            shift = jax.lax.stop_gradient(jnp.sort(sample, 0)[3].astype(self.work))
+            shift = jax.lax.stop_gradient(median.astype(self.work))
             return array - shift, shift
-        shift = np.sort(sample, 0)[3].astype(self.result).astype(self.work)
+        shift = median.astype(self.result).astype(self.work)
         result = _aligned(array.shape, self.work)
         return np.subtract(array, shift, out=result, dtype=np.float64, casting="same_kind"), shift
 
@@ -123,6 +124,11 @@ def _jitted(core: Callable[..., T], *statics: str) -> Callable[..., T]:
         return core(*jax.tree.map(jax.lax.optimization_barrier, args), **options)
 
     return jax.jit(shielded, static_argnames=statics)
+
+
+def _middle(a: Any, b: Any, c: Any) -> Any:
+    xp = namespace(a)
+    return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
 
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import Record
-from jaxreg.design.training import Data, Layout
+from jaxreg.design.data import Data, Layout
 from jaxreg.inputs import arrays, functions
 from jaxreg.inputs.boundary import Boundary, boundary_with
 from jaxreg.inputs.options import Options, check_names
@@ -70,14 +70,16 @@ def request(
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
     resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
 
-    X, x_shift = edge.shifted(X, weight)
+    shifted, x_shift = edge.shifted(X, weight)
     y, y_shift = (y, np.zeros(y.shape[1:])) if callable(loss) else edge.shifted(y, weight)
     y = _spoiled(y, weight, columns, lams, simplest)
     flags = (_flag(options, "fit_intercept"), _flag(options, "standardize"))
     layout = Layout(x_shift, y_shift, columns, resolution, *flags)
     progress = arrays.choice("progress", options.get("progress"), [None, True, False])
-    data = Data(X, y.T, weight, layout, offset if offset is None else offset.T)
+    data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
     job = Job(data, own_loss, simplest, lams, limits, plan, count, progress)
+    if is_tracer(X) and job.tall:  # second moments read X once, in blocks
+        job = job.replace(data=data.replace(X=X.astype(edge.work), unshifted=True))
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
     usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()

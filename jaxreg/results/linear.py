@@ -5,7 +5,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from jaxreg.base.control import known, namespace
+from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.base.numerics import dot
 from jaxreg.base.tree import Record, static
 from jaxreg.inputs import arrays
@@ -75,7 +75,7 @@ class Linear(Record):
         coef, level, centre = known(self.coef), known(self.level), known(self.centre)
         coef = namespace(coef).moveaxis(coef, self._column_axis, 0)
         if edge.traced:
-            X, shift = edge.shifted(X)
+            X, shift = (X, 0) if is_tracer(X) else edge.shifted(X)
             eta = dot(X + (shift - centre), coef.reshape(p, -1))
         else:
             eta = np.subtract(X, centre, dtype=np.float64) @ coef.reshape(p, -1)
@@ -101,4 +101,4 @@ class Linear(Record):
 
 def is_concrete(x: Any) -> bool:
     """Whether x is an array whose values can be read."""
-    return isinstance(x, np.ndarray | jax.Array) and not isinstance(x, jax.core.Tracer)
+    return isinstance(x, np.ndarray | jax.Array) and not is_tracer(x)

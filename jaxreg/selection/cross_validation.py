@@ -13,8 +13,9 @@ from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
+from jaxreg.design.data import Data
 from jaxreg.design.forms import Rows
-from jaxreg.design.training import Data, Scaling, Training
+from jaxreg.design.training import Scaling, Training
 from jaxreg.model.custom import Loss
 from jaxreg.selection import leave_one_out, paths, rules
 from jaxreg.selection.folds import Folds
@@ -95,7 +96,7 @@ def fold_moments(job: Job, scheme: Scheme) -> moments.Summary | None:
     small = entries <= n * p or (count <= 32 and entries <= 2**28)
     if folds.train is not None or scheme.by_leverage or not small:
         return None
-    return moments.summarize_blocks(data.X, data.y, data.weight, folds.test, job.tall)
+    return moments.summarize_blocks(data, folds.test, job.tall)
 
 
 def refits(
@@ -164,7 +165,7 @@ def _score(
     present = rows < len(data.y)
     weight = take(data.weight, rows) * present
     weight = jnp.where(weight.sum() > 0, weight, present)
-    eta = Rows(take(data.X, rows), weight, scaling.x_centre, scaling.unit).predict(found.coef)
+    eta = Rows(data.rows(rows), weight, scaling.x_centre, scaling.unit).predict(found.coef)
     eta += scaling.y_centre if found.level is None else found.level[:, None]
     eta += 0 if data.offset is None else take(data.offset, rows)
     errors = row_errors(metric, loss, take(data.y, rows), eta)

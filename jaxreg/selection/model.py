@@ -13,7 +13,8 @@ from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, ratio
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
-from jaxreg.design.training import Data, Layout, Scaling, Training, training_set
+from jaxreg.design.data import Data, Layout
+from jaxreg.design.training import Scaling, Training, training_set
 from jaxreg.model.custom import CustomPenalty, Loss
 from jaxreg.model.penalties import Elastic
 from jaxreg.solvers import general, grid, implicit, ridge
@@ -134,7 +135,7 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     `summary` holds the rows' moments, where they are already known.
     """
     data, plan = job.data.replace(weight=weight), job.plan
-    summary = summary or moments.summarize(data.X, data.y, weight, job.tall)
+    summary = summary or moments.summarize(data, job.tall)
     model = Model(job, training_set(data, summary), None)
     if plan.closed_form or (plan.kind == "ridge" and job.lams is None):
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)

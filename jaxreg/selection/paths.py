@@ -11,8 +11,9 @@ from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, eps, ratio, root
 from jaxreg.base.tree import Record
 from jaxreg.design import support
+from jaxreg.design.data import Layout
 from jaxreg.design.forms import Design, Moments, Response
-from jaxreg.design.training import Layout, Scaling
+from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.ridge import Spectrum

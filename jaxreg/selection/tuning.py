@@ -2,10 +2,9 @@
 
 Many penalty factors can overfit the error that they descend. So the descent is first rehearsed,
 several times, each with some folds kept apart from both the fits and the error. How the error on
-those folds falls and rises again tells how many steps the real descent may take.
+those folds falls and rises again tells for how many steps the real descent may move them.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,7 +23,7 @@ from jaxreg.selection.model import Job, prepare
 
 _PATIENCE = 10  # steps without a new least error before a descent stops
 _REHEARSALS = 5
-_PULL = 1e-2  # how strongly the log factors are drawn towards their mean
+_PULL = 0.05  # how strongly the log factors are drawn towards their mean
 
 Moves = dict[str, Any]  # each tuned quantity's distance from its start, on a log or logit scale
 
@@ -106,23 +105,24 @@ def _descend(land: Landscape, moves: Moves, optimizer: Any, steps: int) -> tuple
         change, state = optimizer.update(slope, state, moves, **extras)
         return optax.apply_updates(moves, change), state
 
-    def walk(apart: np.ndarray) -> Iterator[_Visit]:
+    def walk(apart: np.ndarray, factor_steps: int = steps) -> Iterator[_Visit]:
         now, state, init = moves, optimizer.init(moves), np.tile(land.start, (count, 1))
-        while True:
+        for step in range(steps + 1):
             (value, visit), slope = _objective_and_slope(now, land, apart, init)
             yield visit
             if not all(np.isfinite(x).all() for x in jax.tree.leaves(slope)):
                 return
             init = init if visit.rounds.coef is None else visit.rounds.coef
+            held = {"penalty_factor": now["penalty_factor"]} if factor_steps <= step < steps else {}
+            slope |= jax.tree.map(np.zeros_like, held)
+            state = optimizer.init(now) if step == factor_steps else state
             now, state = update(now, state, value, slope, land, apart, init)
+            now |= held
 
-    if np.size(moves.get("penalty_factor", 0)) > 1:
-        steps = _rehearse(walk, land, steps)
-    visits = track(
-        itertools.islice(walk(np.zeros(count, bool)), steps + 1), steps + 1, job.progress
-    )
+    guarded = np.size(moves.get("penalty_factor", 0)) > 1
+    visits = walk(np.zeros(count, bool), _rehearse(walk, land, steps) if guarded else steps)
     history, best = [], None
-    for visit in visits:
+    for visit in track(visits, steps + 1, job.progress):
         history.append(float(visit.error))
         best = visit if _least(history) == len(history) - 1 else best
         if _stalled(history):
@@ -134,11 +134,8 @@ def _descend(land: Landscape, moves: Moves, optimizer: Any, steps: int) -> tuple
 def _rehearse(walk: Callable[[np.ndarray], Iterator[_Visit]], land: Landscape, steps: int) -> int:
     """The number of steps that does best on folds kept apart, or 0 if its gain may be noise."""
     totals = land.scheme.folds.totals(land.job.data.weight)
-    turn, turns = (
-        np.cumsum(totals > 0) % _REHEARSALS,
-        min(_REHEARSALS, int(np.count_nonzero(totals))),
-    )
-    marks = [turn == (t + 1) % _REHEARSALS for t in range(turns)]
+    turn = np.cumsum(totals > 0) % _REHEARSALS
+    marks = [turn == t for t in np.unique(turn[totals > 0])]
     walks, weights = list(map(walk, marks)), np.array([totals[apart].sum() for apart in marks])
 
     def advance(walk: Iterator[_Visit]) -> Callable[[], float]:

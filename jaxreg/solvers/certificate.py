@@ -43,7 +43,9 @@ def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None)
 
     def project(_: tuple[Array, Array]) -> tuple[Array, Array]:
         """Z'r once r is projected off the unpenalized columns, and the square of what r lost."""
-        solve = partial(support.solve, part.design, ridge=jnp.zeros_like(b[0]))
+        solve = partial(
+            support.solve, part.design, ridge=jnp.zeros_like(b[0]), spacing=support.SELDOM
+        )
         step = jax.lax.map(lambda row: solve(row[0], rhs=row[1]), (free, inside(correlation)))
         return problem.residual(b + step, index)[0], jnp.sum(step * inside(correlation), -1)
 
@@ -92,8 +94,9 @@ def _duality_gap(
         flat, l2 = jnp.where(curved, 0, l2), jnp.where(curved, l2, 0)
         correlation, rss = correlation - flat * b, rss + jnp.sum(flat * b**2, -1)
     penalized = (l1 > 0) | curved
-    total = problem.response.total
-    null = jnp.where(total > 0, total, rss + 2 * term.value(b, lam).sum(-1))
+    null, bounded = problem.response.total, term.columns.lower is not None
+    if bounded:  # bounds can hold b away from zero where y is constant
+        null = jnp.where(null > 0, null, rss + 2 * term.value(b, lam).sum(-1))
     excess = jnp.abs(correlation) - problem.noise(b)[:, None]
     movable = jnp.where(correlation > 0, b < upper, b > lower) & (l1 > 0) & (excess > l1)
     pulling = jnp.where(movable, l1 / excess, 1)
@@ -106,12 +109,14 @@ def _duality_gap(
             jnp.where(curved | (b <= lower) | (penalized & (lower > -jnp.inf)), -jnp.inf, -l1),
             jnp.where(curved | (b >= upper) | (penalized & (upper < jnp.inf)), jnp.inf, l1),
         )
-        beyond = usable - jnp.clip(usable, -l1, l1)
-        corner = jnp.where(beyond > 0, upper, jnp.where(beyond < 0, lower, 0))
-        best = term.clip(jnp.where(curved, beyond / l2, corner))
-        young = l1 * (jnp.abs(b) - jnp.abs(best)) + (b - best) * (l2 * (b + best) / 2 - usable)
+        young = l1 * jnp.abs(b) - b * usable
+        if bounded or curved is not False:  # otherwise the dual point's own primal is 0
+            beyond = usable - jnp.clip(usable, -l1, l1)
+            corner = jnp.where(beyond > 0, upper, jnp.where(beyond < 0, lower, 0))
+            best = term.clip(jnp.where(curved, beyond / l2, corner))
+            young = l1 * (jnp.abs(b) - jnp.abs(best)) + (b - best) * (l2 * (b + best) / 2 - usable)
         left_over = jnp.abs(u - usable)
-        young += jnp.where(penalized, left_over * jnp.abs(b), 0)
+        young = jnp.where(penalized, young + left_over * jnp.abs(b), young)
         stationarity = jnp.where(penalized, 0, left_over).max(-1)
         absolute = gain + (1 - shrink) ** 2 * rss + 2 * young.sum(-1)
         return ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)

@@ -6,6 +6,8 @@ descend. Columns that reach a wall leave the face, and violators join it after a
 at once while that works, and down to one at a time where they get in each other's way.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -42,7 +44,9 @@ class _Trial(Record):
     decrease: Array
 
 
-def newton(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
+def newton(
+    problem: Problem, start: Point, lams: Array, limits: Limits, spacing: float = support.SPACING
+) -> tuple[Array, Array]:
     """The coefficients at falling lams (B,), and the solves that each took."""
     term = problem.term
 
@@ -55,13 +59,18 @@ def newton(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple
         _, low, high = term.piece(last.coef, last.coef, term.levels(lam)[0])
         guess = jnp.clip(last.coef + ahead * (last.coef - older.coef), low, high)
         guess = jnp.where(term.support(last.coef, lam), guess, last.coef)
-        b, count = solve(problem, guess, lam, limits.max_iter)
+        b, count = solve(problem, guess, lam, limits.max_iter, spacing)
         return (last, Point(b, jnp.minimum(lam, last.lam))), (b, count)
 
     return jax.lax.scan(advance, (start, start), lams)[1]
 
 
-def solve(problem: Problem, b: Array, lam: Array, max_iter: Array | int) -> tuple[Array, Array]:
+fallback = partial(newton, spacing=support.SELDOM)
+
+
+def solve(
+    problem: Problem, b: Array, lam: Array, max_iter: Array | int, spacing: float = support.SPACING
+) -> tuple[Array, Array]:
     """The solution at one lambda, starting from b, and the solves that it took."""
     term = problem.term
     l1, l2 = term.levels(lam)
@@ -78,7 +87,7 @@ def solve(problem: Problem, b: Array, lam: Array, max_iter: Array | int) -> tupl
         descent = term.descent(b, now.correlation, lam)
         face = term.support(b, lam) | now.joining
         slope, low, high = term.piece(b, descent, l1)
-        direction = support.solve(problem.design, face, l2, descent)
+        direction = support.solve(problem.design, face, l2, descent, spacing=spacing)
         wall = jnp.where(direction > 0, high, low)
         reach = jnp.where(direction != 0, (wall - b) / direction, jnp.inf)
         crowd = (now.joining.sum() > 1) & (now.bar < 1)

@@ -5,7 +5,7 @@ from typing import Literal
 from jaxreg.base.tree import Record, static
 from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
-from jaxreg.solvers.newton import newton
+from jaxreg.solvers.newton import fallback, newton
 from jaxreg.solvers.sweep import Method, Stage
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
@@ -59,8 +59,8 @@ class Plan(Record):
             method: Method, most: int, block: int, stride: float, **flags: bool
         ) -> list[Stage]:
             widths = [most]
-            if self.kind != "ridge" and (n < p or p > 1024):
-                width = snug if snug <= 1024 else 512
+            if self.kind != "ridge" and (n < p or p > (1024 if count > 1 else 512)):
+                width = snug if snug <= 1024 else 512 if count > 1 else 256
                 while 4 * width <= 3 * most and not (self.traced and len(widths) > 1):
                     widths.insert(-1, width)
                     width *= 4
@@ -82,4 +82,6 @@ class Plan(Record):
             return finish
         most = p if 3 * p <= 4 * snug else snug
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}
-        return ladder(homotopy, most, count, 0, **flags) + finish[-1 if self.traced else 0 :]
+        if self.traced:  # a fallback is then compiled whether it is needed or not
+            finish = [finish[-1].replace(method=fallback)]
+        return ladder(homotopy, most, count, 0, **flags) + finish

@@ -65,7 +65,9 @@ def origin(problem: Problem) -> Point:
     if columns.free is not None:
         (lower, upper), free = term.bounds, columns.factor == 0
         pinned = columns.replace(lower=jnp.where(free, lower, b), upper=jnp.where(free, upper, b))
-        b, _ = newton.solve(problem.replace(columns=pinned), b, jnp.zeros((), b.dtype), 10**6)
+        b, _ = newton.solve(
+            problem.replace(columns=pinned), b, jnp.zeros((), b.dtype), 10**6, support.SELDOM
+        )
     at_zero = columns.free is None and columns.lower is None
     correlation = problem.response.cross if at_zero else problem.residual(b)[0]
     correlation = jnp.where(jnp.abs(correlation) > problem.noise(b), correlation, 0)
@@ -123,7 +125,7 @@ def _polish(
 
     def one(row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         b, lam, max_iter = row
-        return newton.solve(problem, b, lam, max_iter)
+        return newton.solve(problem, b, lam, max_iter, support.SELDOM)
 
     b, n_iter = jax.lax.map(one, (rough.coef, lams, unsure * limits.max_iter))
     certificate = certify(problem, b, lams)

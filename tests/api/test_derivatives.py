@@ -121,6 +121,24 @@ def test_duplicate_columns_act_as_one(penalty, solver, lam):
     jax.tree.map(close, found, expected)
 
 
+def test_the_influence_of_rows_that_were_left_out_of_tall_data():
+    X, y = problem((60_000, 40))
+    w = 1.0 * (np.arange(len(y)) < 20_000)
+    slope = jax.grad(lambda w: jaxreg.fit(X, y, Ridge(), 0, sample_weight=w).coef[0])(w)
+    Z = np.c_[X, np.ones(len(y))]
+    inverse = np.linalg.inv(Z.T * w @ Z)
+    close(slope, Z @ inverse[0] * (y - Z @ inverse @ ((w * y) @ Z)))
+
+
+def test_a_support_of_some_hundred_columns():
+    X, y = problem((400, 300))
+    fit = jaxreg.fit(X, y, Lasso(), 0.01, **RAW)
+    on, expected = fit.coef != 0, np.zeros(300)
+    expected[on] = -np.linalg.solve(np.cov(X[:, on].T, bias=True), np.sign(fit.coef[on]))
+    assert on.sum() > 150
+    close(jax.jacfwd(lambda lam: jaxreg.fit(X, y, Lasso(), lam, **RAW).coef)(0.01), expected)
+
+
 def test_ridge_on_an_orthogonal_design_in_every_mix_of_modes():
     def total(X, lam):
         return jaxreg.fit(X, [1, 2], Ridge(), lam, fit_intercept=False, **RAW).coef.sum()

@@ -8,6 +8,8 @@ import jaxreg
 from jaxreg.solvers.plan import Plan
 from tests.truth import PENALTIES, TALL, WIDE, close, problem, violation
 
+OPTIMIZED = True  # compiled as for users
+
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.002])
 def test_wide_data_at_any_support_size(l1_ratio):

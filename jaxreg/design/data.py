@@ -1,0 +1,46 @@
+"""A data set as the core receives it."""
+
+from typing import Any
+
+from jax import Array
+
+from jaxreg.base.numerics import take
+from jaxreg.base.tree import Record, static
+from jaxreg.model.term import Columns
+
+
+class Layout(Record):
+    """What all training sets share, apart from the rows.
+
+    Attributes:
+        x_shift, y_shift: what was subtracted from X and y before any digits could be lost.
+        columns: penalty factors and bounds, in the units of X.
+        resolution: the relative rounding error of X as the caller held it.
+    """
+
+    x_shift: Array
+    y_shift: Any
+    columns: Columns
+    resolution: Any
+    intercept: bool = static()
+    standardize: bool = static()
+
+
+class Data(Record):
+    """A checked and shifted data set: X (n, p), y (n,) or (T, n), and weights.
+
+    For the Gaussian loss, the offset is already subtracted from y. Otherwise it has y's shape.
+    Read X through `rows`: it may still be `unshifted`, where that spares a copy of it.
+    """
+
+    X: Array
+    y: Array
+    weight: Array
+    layout: Layout
+    offset: Any = None
+    unshifted: bool = static(default=False)
+
+    def rows(self, index: Array | None = None) -> Array:
+        """Some rows of the shifted X, or all of them."""
+        X = self.X if index is None else take(self.X, index)
+        return X - self.layout.x_shift if self.unshifted else X
