@@ -51,10 +51,8 @@ def capture(fn: Callable[..., Array], bound: Any, dtype: Any, *shapes: tuple[int
     data = {i: x for i, x in enumerate(leaves) if isinstance(x, float | np.ndarray | Array)}
 
     def spec(x: Any) -> jax.ShapeDtypeStruct:
-        found = jnp.result_type(x)
-        return jax.ShapeDtypeStruct(
-            np.shape(x), dtype if jnp.issubdtype(found, jnp.floating) else found
-        )
+        real = jnp.issubdtype(jnp.result_type(x), jnp.floating)
+        return jax.ShapeDtypeStruct(np.shape(x), dtype if real else jnp.result_type(x))
 
     def flat(*inputs: Array) -> Array:
         traced = dict(zip(data, inputs, strict=False))

@@ -114,12 +114,12 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return operator.index(value)
 
 
-def choice(name: str, value: Any, options: Collection[Any]) -> Any:
-    """One of the options."""
+def choice(name: str, value: Any, options: Collection[Any], besides: str = "") -> Any:
+    """One of the options. `besides` names what else the caller would have accepted."""
     if isinstance(value, str | bool | int | np.bool_ | None) and value in options:
         return value
-    listed = ", ".join(map(repr, options))
-    raise ValueError(f"{name} must be one of {listed}, got {value!r}{hint(value, options)}")
+    listed = f"{besides}one of " + ", ".join(map(repr, options))
+    raise ValueError(f"{name} must be {listed}, got {value!r}{hint(value, options)}")
 
 
 def hint(word: Any, options: Collection[Any]) -> str:

@@ -15,7 +15,7 @@ from jaxreg.model.penalties import Elastic
 def of_regression(loss: Any, penalty: Any, default_grid: bool) -> Callable[[int, Any], Any]:
     """A function that gives the core's loss and penalty, for p columns and a dtype."""
     if not callable(loss):
-        arrays.choice("loss, if not a function,", loss, ["gaussian"])
+        arrays.choice("loss", loss, ["gaussian"], "a function or ")
     check_penalty(penalty)
     built_in = isinstance(penalty, Elastic)
     if default_grid and not built_in:

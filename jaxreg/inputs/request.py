@@ -119,9 +119,8 @@ def _response(value: Any, offset: Any, n: int, apart: bool) -> tuple[Any, Any]:
         raise ValueError(f"y has shape {y.shape}, but X has {n} rows")
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if apart:
-        return y.astype(float), np.zeros(y.shape) + offsets(
-            0 if offset is None else offset, y.shape
-        )
+        offset = offsets(0 if offset is None else offset, y.shape)
+        return y.astype(float), np.zeros(y.shape) + offset
     return y if offset is None else y - offsets(offset, y.shape), None
 
 
@@ -172,9 +171,8 @@ def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, penalty: Any) -> 
     room = None if columns.lower is None else columns.upper - columns.lower
     mix = penalty.mix() if isinstance(penalty, Elastic) else ()
     positive: list[Any] = [weight, columns.factor, room, lams, *mix]
-    checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)] + (
-        [weight.any()] if is_tracer(weight) else []
-    )
+    checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)]
+    checks += [weight.any()] if is_tracer(weight) else []
     return jnp.where(jnp.stack(checks).all(), y, jnp.nan) if checks else y
 
 

@@ -23,7 +23,8 @@ def read_plan(
     solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
     if isinstance(penalty, ElasticNet):
         penalty = _simplest(penalty)
-    if solver == "auto" and tall and isinstance(lams, np.ndarray) and not lams.any():
+    unpenalized = isinstance(penalty, Elastic) and isinstance(lams, np.ndarray) and not lams.any()
+    if solver == "auto" and tall and unpenalized:
         penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
     bounded, gaussian = columns.lower is not None, not callable(options.get("loss"))
     plan = Plan(solver, _kind(penalty), bounded, edge.traced, edge.platform == "cpu", gaussian)

@@ -45,10 +45,8 @@ class Plan(Record):
 
         On a CPU, the methods that branch at every step are quicker one to a core.
         """
-        in_step = (
-            self.closed_form or self.general or self.solver in ("ista", "fista") or not self.cpu
-        )
-        return max(1, _BATCH_ENTRIES // entries) if in_step else 1
+        in_step = self.closed_form or self.general or self.solver in ("ista", "fista")
+        return max(1, _BATCH_ENTRIES // entries) if in_step or not self.cpu else 1
 
     def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """The stages for `count` lambdas. Each takes over where the one before gives up."""
@@ -67,18 +65,15 @@ class Plan(Record):
             return [
                 Stage(method, p, min(block, count), stride, **flags)
                 if width == p
-                else Stage(method, width, int(__import__("os").environ.get("B", 16)), 0.9, **flags)
+                else Stage(method, width, 25, 0.9, **flags)
                 for width in widths
             ]
 
         if self.solver in ("ista", "fista"):
             return ladder(ista if self.solver == "ista" else fista, p, 20, 0, last_resort=True)
         finish = ladder(newton, p, 25, 0.5, exact=True, last_resort=True)
-        if self.solver != "homotopy" and (self.solver, self.kind, self.cpu) != (
-            "auto",
-            "lasso",
-            True,
-        ):
+        by_default = self.solver == "auto" and self.kind == "lasso" and self.cpu
+        if self.solver != "homotopy" and not by_default:
             return finish
         most = p if 3 * p <= 4 * snug else snug
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}

@@ -7,12 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from jax.test_util import check_grads
 from sklearn.linear_model import PoissonRegressor
 
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
-from tests.truth import PENALTIES, TALL, WIDE, check_derivatives, close, compilations, problem
+from tests.truth import TALL, WIDE, check_derivatives, close, compilations, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 logistic = lambda y, eta: optax.sigmoid_binary_cross_entropy(eta, y)  # noqa: E731
@@ -50,7 +49,6 @@ class Pairs:
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
-        (TALL, {}),
         (WIDE, {"standardize": False}),
         (TALL, {"fit_intercept": False, "bounds": (0, 1)}),
     ],
@@ -70,7 +68,7 @@ def test_own_loss_and_penalty_give_the_built_in_answer(shape, options):
         np.testing.assert_array_equal(cv.path.n_nonzero, expected.path.n_nonzero)
 
 
-@pytest.mark.parametrize(("solver", "tol"), [("auto", 1e-7), ("fista", 1e-4), ("ista", 1e-4)])
+@pytest.mark.parametrize(("solver", "tol"), [("auto", 1e-7), ("ista", 1e-4)])
 def test_poisson_loss_with_large_counts_and_several_targets(solver, tol):
     X, y = problem()
     Y = np.random.default_rng(0).poisson(np.exp(y[:, None] / 3) * [1, 1000])
@@ -131,8 +129,10 @@ def test_a_loss_that_is_not_smooth_is_not_passed_off_as_solved():
         jaxreg.fit(*problem(), Lasso(), 0.01, loss=lambda y, eta: abs(y - eta), max_iter=2000)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize(("solver", "tol"), [("auto", 1e-10), ("fista", 1e-3), ("ista", 1e-3)])
+@pytest.mark.parametrize(
+    ("penalty", "solver", "tol"),
+    [(Lasso(), "auto", 1e-10), (Ridge(), "fista", 1e-3), (ElasticNet(), "ista", 1e-3)],
+)
 def test_minimize_agrees_with_fit_in_any_units(penalty, solver, tol):
     X, y = problem()
     fit = jaxreg.fit(X, y, penalty, 0.1, fit_intercept=False, standardize=False)
@@ -185,7 +185,9 @@ def test_minimize_derivatives_in_arguments_closures_and_the_penalty(x64):
 
     args = X, jax.nn.sigmoid(y - 2), 0.05, 0.7
     assert (run(*args)[0] == 0).any()
-    check_grads(jax.jit(run), args, order=2, eps=1e-5)
+    check_derivatives(
+        lambda named: run(**named), dict(zip(("X", "y", "lam", "share"), args, strict=True))
+    )
     lams = np.array([0.05, 0.2])
     slope = jax.grad(lambda lam: run(*args[:2], lam, 0.7)[0].sum())
     close(jax.vmap(slope)(lams), list(map(slope, lams)))

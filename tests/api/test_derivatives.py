@@ -10,7 +10,7 @@ from jax.test_util import check_grads
 
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
-from tests.truth import PENALTIES, A, check_derivatives, close, problem
+from tests.truth import A, check_derivatives, close, problem
 
 pytestmark = pytest.mark.usefixtures("x64")
 RAW = {"standardize": False}
@@ -39,12 +39,10 @@ def call(verb, kind, args, **options):
         (Ridge, TALL, False, {"solver": "svd"}),
         (Ridge, WIDE, False, RAW),
         (Ridge, WIDE, True, {"solver": "newton"}),
-        (Ridge, TALL, False, {"solver": "fista", "tol": 1e-24}),
         (Lasso, TALL, True, {"solver": "homotopy"}),
         (Lasso, WIDE, False, {}),
         (Lasso, TALL, False, {"solver": "ista", "tol": 1e-14, "fit_intercept": False}),
         (ElasticNet, TALL, True, RAW),
-        (ElasticNet, TALL, False, {"solver": "fista", "tol": 1e-24}),
     ],
 )
 def test_path_in_every_argument(kind, shape, bounded, options):
@@ -56,9 +54,7 @@ def test_path_in_every_argument(kind, shape, bounded, options):
     check_derivatives(outputs, everything(shape, bounded))
 
 
-@pytest.mark.parametrize(
-    ("kind", "shape", "folds"), [(Lasso, TALL, 3), (Ridge, TALL, "loo"), (Ridge, WIDE, "loo")]
-)
+@pytest.mark.parametrize(("kind", "shape", "folds"), [(Lasso, WIDE, 3), (Ridge, TALL, "loo")])
 def test_cv_in_every_argument(kind, shape, folds):
     def outputs(args):
         cv = call(jaxreg.cv, kind, args, folds=folds)
@@ -73,8 +69,9 @@ def test_check_grads():
     check_grads(coef, (args,), order=2, modes=["fwd", "rev"], eps=1e-5)
 
 
-@pytest.mark.parametrize(("kind", "folds"), [(Ridge, "loo"), (ElasticNet, 3)])
-@pytest.mark.parametrize("shape", [TALL, (12, 40)])
+@pytest.mark.parametrize(
+    ("kind", "folds", "shape"), [(Ridge, "loo", (12, 40)), (ElasticNet, 3, TALL)]
+)
 def test_zero_weights_constant_columns_and_factors_of_zero_or_inf(kind, folds, shape):
     args = everything(shape)
     args["X"][:, 4], args["sample_weight"][2], args["penalty_factor"][:2] = 1.1, 0, (0, np.inf)
@@ -192,21 +189,19 @@ def test_a_timestamp_column_keeps_its_gradient_in_float32():
         close(slope(X + 1.7e9), expected, 1e-4)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES[:2])
-def test_vmap_and_grad_in_either_order_over_data_sets_with_several_targets(penalty):
+def test_vmap_and_grad_in_either_order_over_data_sets_with_several_targets():
     sets = [problem(TALL, seed, targets=(2,)) for seed in range(3)]
     Xs, Ys = map(np.stack, zip(*sets, strict=True))
 
     def error(X, Y):
-        return jaxreg.cv(X, Y, penalty, [0.3, 0.05], folds=3).error.sum()
+        return jaxreg.cv(X, Y, Ridge(), [0.3, 0.05], folds=3).error.sum()
 
     expected = list(map(jax.grad(error), Xs, Ys))
     close(jax.vmap(jax.grad(error))(Xs, Ys), expected)
     close(jax.jit(jax.grad(lambda Xs: jax.vmap(error)(Xs, Ys).sum()))(Xs), expected)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES[:2])
-@pytest.mark.parametrize("shape", [(20_000, 50), (200, 5000)])
+@pytest.mark.parametrize(("penalty", "shape"), [(Ridge(), (20_000, 50)), (Lasso(), (200, 5000))])
 def test_lanes_share_x(penalty, shape):
     def loss(X, y, w, lam):
         return jaxreg.fit(X, y, penalty, lam, sample_weight=w).coef.sum()

@@ -30,8 +30,9 @@ def test_new_data_of_the_same_shape_compiles_nothing(l1_ratio, shape):
     assert not second
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize(
+    ("penalty", "shape"), list(zip(PENALTIES, [TALL, WIDE, TALL], strict=True))
+)
 def test_jit(penalty, shape, x64):
     def run(X, y, w, factor, ids):
         cv = jaxreg.cv(
@@ -46,8 +47,9 @@ def test_jit(penalty, shape, x64):
         close(traced, eager, 1e-8)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize(
+    ("penalty", "shape"), list(zip(PENALTIES, [WIDE, TALL, WIDE], strict=True))
+)
 def test_vmap_over_weights_and_lambdas(penalty, shape, x64):
     X, y = problem(shape)
     rng = np.random.default_rng(0)

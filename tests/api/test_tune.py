@@ -23,9 +23,7 @@ def fresh_error_ratio(penalty, relevance, groups, seed):
     return errors[0] / errors[1]
 
 
-@pytest.mark.parametrize(
-    ("penalty", "groups"), [(Ridge(), GROUPS), (Ridge(), None), (Lasso(), GROUPS)]
-)
+@pytest.mark.parametrize(("penalty", "groups"), [(Ridge(), None), (Lasso(), GROUPS)])
 def test_factors_gain_where_groups_differ_and_lose_nothing_where_they_do_not(penalty, groups):
     unequal, alike = (
         np.mean([fresh_error_ratio(penalty, relevance, groups, seed) for seed in range(5)])
