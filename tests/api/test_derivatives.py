@@ -63,6 +63,11 @@ def test_cv_in_every_argument(kind, shape, folds):
     check_derivatives(outputs, everything(shape), step=1e-4 if folds == "loo" else 1e-5)
 
 
+def test_leave_one_out_on_wide_data():
+    args = everything(WIDE) | {"lams": np.array([0.5, 3])}  # leverages stay clear of 1
+    check_derivatives(lambda args: call(jaxreg.cv, Ridge, args, folds="loo").error, args)
+
+
 def test_check_grads():
     args = everything(TALL, bounded=True)
     coef = jax.jit(lambda args: call(jaxreg.path, ElasticNet, args, solver="fista", tol=1e-24).coef)
