@@ -40,17 +40,17 @@ def read_plan(
 def read_limits(tol: Any, max_iter: Any, max_features: Any, edge: Boundary) -> Limits:
     """The limits, with defaults for those that are None."""
 
-    def cap(name: str, value: Any, least: int, default: int) -> Any:
-        value = default if value is None else arrays.whole_number(name, value, least)
-        return np.int32(min(value, _NO_LIMIT))
+    def cap(name: str, value: Any, least: int) -> Any:
+        return np.int32(min(arrays.whole_number(name, value, least), _NO_LIMIT))
 
     if tol is None:
         tol = 1e-6 if edge.result == np.float64 else 1e-4
     tol = arrays.numbers("tol", tol)
     if tol.ndim or not (is_tracer(tol) or 0 < tol < np.inf):
         raise ValueError(f"tol must be one positive number, got {tol}")
-    max_iter = cap("max_iter", max_iter, 1, 100_000)
-    return Limits(tol.astype(float), max_iter, cap("max_features", max_features, 0, _NO_LIMIT))
+    max_iter = cap("max_iter", 100_000 if max_iter is None else max_iter, 1)
+    max_features = None if max_features is None else cap("max_features", max_features, 0)
+    return Limits(tol.astype(float), max_iter, max_features)
 
 
 def _simplest(penalty: ElasticNet) -> Elastic:

@@ -139,7 +139,7 @@ def _report(
     intercept = level - dot(coef, layout.x_shift)
     if not layout.intercept:
         level = intercept = jnp.zeros_like(level)
-    beyond = jnp.cumsum(jnp.sum(coef != 0, 1) > limits.max_features) > 0
+    beyond = jnp.cumsum(limits.crowded(coef)) > 0
 
     def within_limit(x: Array) -> Array:
         return jnp.where(beyond, jnp.nan, x.T).T

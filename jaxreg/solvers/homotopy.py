@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base.control import largest_of_lanes
 from jaxreg.base.numerics import at, dot, eps, inner, put, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.model.term import Term
@@ -71,21 +72,26 @@ def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tup
             lams=jnp.full(delay + 1, -1, gram.dtype).at[0].set(knot.lam),
             coefs=jnp.broadcast_to(knot.coef, (delay + 1, width)),
         )
-        allowed = jnp.minimum(delay, budget - passed[-1])
+        allowed = jnp.minimum(delay, budget - passed[-1]).astype(jnp.int32)
+
+        def goal(batch: _Batch) -> Array:
+            return jnp.where(batch.count < allowed, lams[-1], batch.knot.lam)
+
+        # Under vmap, a lane at its goal marks time. That is quicker than masking its whole state.
         batch = jax.lax.while_loop(
-            lambda batch: (batch.count < allowed) & (batch.knot.lam > lams[-1]),
-            lambda batch: _next_knot(matrix, batch, term, slope, lams[-1]),
+            lambda batch: largest_of_lanes(batch.knot.lam > goal(batch)),
+            lambda batch: _next_knot(matrix, batch, term, slope, goal(batch)),
             batch,
         )
         pending = inner(batch.U.T * batch.inverse, batch.U.T)
         matrix = batch.fresh[:, None] * matrix * batch.fresh - pending
         above = jnp.sum(batch.lams > lams[:, None], 1, dtype=jnp.int32)
         coefs = jnp.where((above > 0)[:, None], _interpolate(batch, above, lams), coefs)
-        return matrix, batch.knot, coefs, passed + jnp.minimum(above, batch.count)
+        return matrix, batch.knot, coefs, passed + jnp.minimum(above, allowed)
 
     def unfinished(state: tuple[Array, _Knot, Array, Array]) -> Array:
         _, knot, coefs, passed = state
-        crowded = (lams >= knot.lam) & (jnp.sum(coefs != 0, 1) > limits.max_features)
+        crowded = (lams >= knot.lam) & limits.crowded(coefs)
         return (knot.lam > lams[-1]) & (passed[-1] < budget) & ~crowded.any()
 
     # Every column starts inactive. Those in the support lie on a wall, so they enter at once.

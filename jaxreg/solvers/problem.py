@@ -65,7 +65,13 @@ class Limits(Record):
 
     tol: Array
     max_iter: Array
-    max_features: Array
+    max_features: Array | None
+
+    def crowded(self, coef: Array) -> Array:
+        """For each row of coef (L, p), whether it has too many nonzeros."""
+        if self.max_features is None:
+            return jnp.zeros(len(coef), bool)
+        return jnp.sum(coef != 0, 1, dtype=jnp.int32) > self.max_features
 
 
 class Solution(Record):

@@ -77,7 +77,7 @@ def sweep(
         solution = _store(now.solution, place, index, found)
         n_iter = now.solution.n_iter.at[rows].add(found.n_iter, mode="drop")
         stored = place < len(lams)
-        crowded = jnp.any(stored & (jnp.sum(found.coef != 0, 1) > limits.max_features))
+        crowded = jnp.any(stored & limits.crowded(found.coef))
         done = jnp.where(crowded, len(lams), now.done + stored.sum(dtype=jnp.int32))
 
         coef = at(found.coef, last)
@@ -150,7 +150,7 @@ def _attempt(
     b = part.term.clip(jnp.where(dust, 0, b))
     df = jnp.full_like(lams, jnp.nan)
     if stage.independent:
-        rank = jnp.sum(part.term.support(b, lam) & (b != 0), 1)
+        rank = jnp.sum(part.term.support(b, lam) & (b != 0), 1, dtype=df.dtype)
         df = jnp.where(jnp.any(part.columns.factor == 0), df, rank)
 
     certificate = certify(problem, b, lams, index)
