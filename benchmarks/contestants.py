@@ -24,6 +24,11 @@ JOBS = {
     "ridge-cv": (0.0, "cv"),
     "bootstrap": (1.0, "bootstrap"),
     "gradient": (1.0, "gradient"),
+    "mcp-path": (1.0, "mcp"),
+    "group-path": (1.0, "group"),
+    "lars": (1.0, "lars"),
+    "stepwise": (1.0, "stepwise"),
+    "best-subset": (1.0, "subsets"),
 }
 
 
@@ -34,6 +39,13 @@ def splits(work):
 def jaxreg(work, l1_ratio, task, tight):
     import jaxreg
 
+    if task in ("lars", "stepwise", "subsets"):
+        verb = getattr(jaxreg, "best_subset" if task == "subsets" else task)
+        return lambda: verb(work.X, work.y) and None
+    if task in ("mcp", "group"):
+        penalty = jaxreg.MCP() if task == "mcp" else jaxreg.GroupLasso(work.groups())
+        lams = work.lams(1) if task == "mcp" else work.group_lams()
+        return lambda: jaxreg.path(work.X, work.y, penalty, lams).coef
     args = work.X, work.y, jaxreg.ElasticNet(l1_ratio), work.lams(l1_ratio)
     if task == "bootstrap":
         import jax
@@ -81,6 +93,8 @@ def adelie(work, l1_ratio, task, tight):
     X, glm, lams = np.asfortranarray(work.X), adelie.glm.gaussian(work.y), work.lams(l1_ratio)
     options = {"alpha": l1_ratio, "early_exit": False, "progress_bar": False}
     options |= {"n_threads": os.cpu_count()} | ({"tol": 1e-14} if tight else {})
+    if task == "group":
+        lams, options["groups"] = work.group_lams(), np.unique(work.groups(), return_index=True)[1]
 
     def path():
         return adelie.grpnet(X, glm, lmda_path=lams, **options).betas.toarray()
@@ -89,7 +103,23 @@ def adelie(work, l1_ratio, task, tight):
         adelie.cv_grpnet(X, glm, n_folds=10, seed=0, min_ratio=work.depth, **options)
         return path
 
-    return path if task == "path" else cv
+    return cv if task == "cv" else path
+
+
+def skglm(work, l1_ratio, task, tight):
+    import skglm
+
+    X, options = np.asfortranarray(work.X), {"fit_intercept": False, "tol": 1e-7 if tight else 1e-4}
+    if task == "mcp":
+        return lambda: skglm.MCPRegression(**options).path(X, work.y, work.lams(1))[1].T
+    sizes = np.bincount(work.groups())
+
+    def path():
+        model = skglm.GroupLasso(sizes.tolist(), weights=sizes**0.5, warm_start=True, **options)
+        fits = (model.set_params(alpha=lam).fit(X, work.y) for lam in work.group_lams())
+        return np.stack([fit.coef_.copy() for fit in fits])
+
+    return path
 
 
 def himalaya(work, l1_ratio, task, tight):
@@ -130,7 +160,7 @@ def main(name, job, file, tight, seconds):
     call = globals()[name](work, l1_ratio, task, tight == "True")
     figures, coef = measure(call, float(seconds))
     if coef is not None:
-        figures["gap"] = work.gap(coef() if callable(coef) else coef, l1_ratio)
+        figures["gap"] = work.judge(coef() if callable(coef) else coef, l1_ratio, task)
     return figures
 
 

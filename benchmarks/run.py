@@ -19,7 +19,13 @@ PEERS = {
     "ridge-cv": ["himalaya"],
     "bootstrap": ["sklearn", "glmnet"],
     "gradient": ["fit-alone", "jaxopt"],
+    "mcp-path": ["ncvreg", "skglm"],
+    "group-path": ["adelie", "skglm"],
+    "lars": ["lars"],
+    "stepwise": ["stats"],
+    "best-subset": ["leaps"],
 }
+R_PACKAGES = ["glmnet", "ncvreg", "lars", "stats", "leaps"]
 SPARSE_PEERS = ["sklearn", "glmnet", "adelie"]
 # These two hold OpenBLAS to older kernels, which would slow the peers.
 ENV = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
@@ -28,12 +34,12 @@ ENV = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OP
 def run(name, job, work, folder, args):
     """One contestant's figures, or a few words on why there are none."""
     l1_ratio, task = JOBS[job]
-    if name == "glmnet":
+    if name in R_PACKAGES:
         inputs = {"X": work.X, "y": work.y, "folds": work.folds, "lams": work.lams(l1_ratio)}
         inputs |= {"weights": work.resamples()} if task == "bootstrap" else {}
         for file, array in inputs.items():
             array.astype(float).tofile(folder / file)
-        command = [args.rscript, HERE / "glmnet.R", folder, task, l1_ratio]
+        command = [args.rscript, HERE / "peers.R", folder, name, task, l1_ratio]
     else:
         python = args.adelie_python if name == "adelie" else sys.executable
         command = [python, HERE / "contestants.py", name, job, folder / "work.npz"]
@@ -48,9 +54,8 @@ def run(name, job, work, folder, args):
         absent = "No module named" in done.stderr or "no package called" in done.stderr
         return "missing" if absent else f"failed: {done.stderr.strip()[-200:] or done.returncode}"
     figures = json.loads(done.stdout.splitlines()[-1])
-    if name == "glmnet":
-        coef = np.fromfile(folder / "coef").reshape(-1, work.X.shape[1])
-        figures["gap"] = work.gap(coef, l1_ratio)
+    if name in R_PACKAGES and (coef := np.fromfile(folder / "coef")).size:
+        figures["gap"] = work.judge(coef.reshape(-1, work.X.shape[1]), l1_ratio, task)
     return figures
 
 
@@ -74,7 +79,7 @@ def main():
     add("--tight", action="store_true", help="ask the peers for a gap near 1e-6")
     add("--seconds", type=float, default=3, help="repeat each call for this long")
     add("--limit", type=float, default=300, help="give up on a contestant after this many seconds")
-    add("--rscript", default="Rscript", help="an Rscript that has glmnet, and doMC for all cores")
+    add("--rscript", default="Rscript", help="an Rscript that has the peers, and doMC")
     add("--adelie-python", default=sys.executable, help="a Python that has adelie")
     args = parser.parse_args()
 

@@ -11,6 +11,7 @@ SHAPES = {
     "square": (2_000, 1_000, 0.8, "ar", 1e-3),
     "wide": (300, 20_000, 0.3, "all", 1e-2),
 }
+GROUP_SIZE = 5
 
 
 @dataclass
@@ -31,6 +32,18 @@ class Workload:
         n = len(self.y)
         return np.vstack([np.ones(n), np.random.default_rng(0).multinomial(n, [1 / n] * n, 999)])
 
+    def groups(self):
+        return np.arange(self.X.shape[1]) // GROUP_SIZE
+
+    def group_lams(self):
+        top = self._dual_norm(self.y[None] @ self.X / len(self.y))
+        return top * np.geomspace(1, self.depth, 100)
+
+    def judge(self, coef, l1_ratio, task):
+        """How far a path (L, p) on all rows is from the optimum, at worst."""
+        special = {"mcp": self._mcp_residual, "group": self._group_gap}
+        return special[task](coef) if task in special else self.gap(coef, l1_ratio)
+
     def gap(self, coef, l1_ratio):
         """The worst relative duality gap of a path (L, p) on all rows."""
         lams = self.lams(l1_ratio)[: len(coef)]
@@ -44,6 +57,25 @@ class Workload:
             beyond = ((np.abs(g) - l1[:, None]).clip(0) ** 2).sum(1)
             dual = np.maximum(dual, fit - rss / 2 - beyond / (2 * l2))
         return max(0.0, (primal - dual).max() / (self.y @ self.y / (2 * n)))
+
+    def _mcp_residual(self, coef):
+        """The most that one coefficient would move to its own optimum, for gamma = 3."""
+        v = coef + (self.y - coef @ self.X.T) @ self.X / len(self.y)
+        shrunk = 1.5 * (np.abs(v) - self.lams(1)[: len(coef), None]).clip(0)
+        return np.abs(np.sign(v) * np.minimum(shrunk, np.abs(v)) - coef).max()
+
+    def _group_gap(self, coef):
+        lams, r = self.group_lams()[: len(coef)], self.y - coef @ self.X.T
+        rss, n = (r**2).mean(1), len(self.y)
+        primal = rss / 2 + lams * (self._norms(coef) @ np.bincount(self.groups()) ** 0.5)
+        scale = np.minimum(1, lams / self._dual_norm(r @ self.X / n))
+        return max(0.0, 2 * (primal - scale * (r @ self.y) / n + scale**2 * rss / 2).max())
+
+    def _norms(self, x):
+        return np.add.reduceat(x**2, np.arange(0, x.shape[1], GROUP_SIZE), 1) ** 0.5
+
+    def _dual_norm(self, x):
+        return (self._norms(x) / np.bincount(self.groups()) ** 0.5).max(1)
 
 
 def make(shape, seed):

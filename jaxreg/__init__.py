@@ -2,38 +2,56 @@
 
 from jaxreg import datasets
 from jaxreg.api.assemble import ConvergenceWarning
+from jaxreg.api.best_subset import best_subset
 from jaxreg.api.cv import GridEdgeWarning, cv
 from jaxreg.api.fit import fit
+from jaxreg.api.lars import lars
 from jaxreg.api.minimize import minimize
 from jaxreg.api.path import path
+from jaxreg.api.stepwise import stepwise
 from jaxreg.api.tune import tune
 from jaxreg.inputs.options import Options
+from jaxreg.model.curved import MCP, SCAD, Bridge
+from jaxreg.model.groups import GroupLasso
 from jaxreg.model.penalties import ElasticNet, Lasso, Penalty, Ridge
 from jaxreg.results.cv import CV
 from jaxreg.results.fit import Fit
+from jaxreg.results.knots import Knots
 from jaxreg.results.minimum import Minimum
 from jaxreg.results.path import Path
+from jaxreg.results.stepwise import Stepwise
+from jaxreg.results.subsets import Subsets
 from jaxreg.results.tuning import Tuning
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CV",
+    "MCP",
+    "SCAD",
+    "Bridge",
     "ConvergenceWarning",
     "ElasticNet",
     "Fit",
     "GridEdgeWarning",
+    "GroupLasso",
+    "Knots",
     "Lasso",
     "Minimum",
     "Options",
     "Path",
     "Penalty",
     "Ridge",
+    "Stepwise",
+    "Subsets",
     "Tuning",
+    "best_subset",
     "cv",
     "datasets",
     "fit",
+    "lars",
     "minimize",
     "path",
+    "stepwise",
     "tune",
 ]

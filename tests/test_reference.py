@@ -3,32 +3,14 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import jaxreg
+from tests.real_data import cases, coefficients, load
 from tests.truth import close, violation
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 OPTIMIZED = True  # compiled as for users
-RESPONSES = {"prostate.tsv": "lpsa", "hitters.csv": "Salary", "tecator.csv": "fat"}
-
-
-def load(folder, file):
-    if file.endswith(".npz"):
-        with np.load(folder / "data" / file) as arrays:
-            return arrays["X"], arrays["y"]
-    frame = pd.read_csv(folder / "data" / file, sep="\t" if file.endswith("tsv") else ",").dropna()
-    frame = frame[frame.train == "T"] if "train" in frame else frame
-    y = frame.pop(RESPONSES.get(file, "y")).to_numpy(float)
-    frame = frame.drop(columns=["train", "Player", "water", "protein"], errors="ignore")
-    for name in {"League", "Division", "NewLeague"} & set(frame):
-        frame[name] = frame[name] == frame[name].max()
-    return frame.to_numpy(float), y
-
-
-def cases(folder, name):
-    return json.loads((folder / "reference" / f"{name}.json").read_text())["cases"]
 
 
 def options_of(inputs):
@@ -51,9 +33,7 @@ def test_glmnet_paths(test_data, file, subtests):
             target, outputs = case["target"], case["outputs"]
             penalty = jaxreg.ElasticNet(target["l1_ratio"])
             path = jaxreg.path(X, y, penalty, target["lam"], **options_of(case["inputs"]))
-            expected = np.array(outputs.get("coef", np.zeros(path.coef.shape)), float)
-            for row, sparse in zip(expected, outputs.get("coef_sparse", []), strict=False):
-                row[sparse["index"]] = sparse["value"]
+            expected = coefficients(outputs, path.coef.shape)
             close(path.coef * X.std(0), expected * X.std(0), 1e-6)
             close(path.intercept, outputs["intercept"], 1e-5)
             weights = np.array(case["inputs"].get("weights", [1]))

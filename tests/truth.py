@@ -53,6 +53,29 @@ def violation(X, y, fit, bounds=(-np.inf, np.inf), fit_intercept=True, **options
     return max(worst, abs(w @ r) if fit_intercept else abs(fit.intercept)) / np.sqrt(w @ y**2)
 
 
+def penalty_value(penalty, c, level):
+    """`level * P(c)`, from each penalty's textbook form."""
+    t, gamma = np.abs(c), getattr(penalty, "gamma", None)
+    if isinstance(penalty, jaxreg.Bridge):
+        return level * np.where(t > 0, t**penalty.q, 0)
+    if isinstance(penalty, jaxreg.MCP):
+        return np.where(t <= gamma * level, level * t - t**2 / (2 * gamma), gamma * level**2 / 2)
+    if isinstance(penalty, jaxreg.SCAD):
+        middle = (2 * gamma * level * t - t**2 - level**2) / (2 * gamma - 2)
+        outer = np.where(t <= gamma * level, middle, (gamma + 1) * level**2 / 2)
+        return np.where(t <= level, level * t, outer)
+    share = {jaxreg.Ridge: 0, jaxreg.Lasso: 1}.get(type(penalty), getattr(penalty, "l1_ratio", 0))
+    return level * (share * t + (1 - share) * t**2 / 2)
+
+
+def least_squares(X, y, columns, w=None):
+    """The RSS and the rank of a fit with an intercept, and all p coefficients."""
+    w, columns, coef = np.ones(len(y)) if w is None else w, list(columns), np.zeros(X.shape[1])
+    Z, r = (np.sqrt(w) * (x - w @ x / w.sum()).T for x in (X[:, columns], y))
+    coef[columns], _, rank, _ = np.linalg.lstsq(Z.T, r, rcond=1e-10)
+    return np.sum((r - coef[columns] @ Z) ** 2), rank, coef
+
+
 def brute_force(X, y, penalty, lam, **options):
     """The coefficients and the intercept, by trying every pattern of signs."""
     w, l1, l2 = _terms(X, y, penalty, lam, **options)

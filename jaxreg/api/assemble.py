@@ -26,6 +26,8 @@ def arrange(call: Request, x: Any, axis: int = 0, reorder: bool = True) -> Any:
     x = x if call.targets is None else xp.moveaxis(x, 0, -1)
     if order is None or not reorder:
         return x
+    if call.job.blends is not None:  # each blend has all the lambdas
+        order = xp.concatenate([order + g * len(order) for g in range(len(call.job.blends))])
     shape = [1] * x.ndim
     shape[axis], shape[-1] = (
         len(order),
@@ -38,7 +40,12 @@ def build_path(
     call: Request, estimates: Estimates, overall: Overall, options: Options, reorder: bool = True
 ) -> Path:
     """The path, still in the working precision."""
+    blends, blend = call.job.blends, None
+    if blends is not None:
+        xp = namespace(blends)
+        blend = xp.broadcast_to(xp.repeat(blends, call.job.count), estimates.lams.shape)
     return Path(
+        blend=arrange(call, blend),
         **{name: arrange(call, x, reorder=reorder) for name, x in vars(estimates).items()},
         **vars(overall),
         penalty=call.penalty,
@@ -47,12 +54,19 @@ def build_path(
         has_offset=options.get("offset") is not None,
         interpolates=call.interpolates,
         has_df=not call.job.plan.general,
-        sparse=call.job.plan.kind != "ridge",
+        sparse=not call.job.plan.dense,
     )
 
 
-def warn_unconverged(edge: Boundary, limits: Limits, solver: str, *gaps: Any) -> None:
+def warn_unconverged(call: Request, *gaps: Any) -> None:
     """Warn the verb's caller, unless the call is traced."""
+    warn_beyond(call.boundary, call.job.limits, call.job.plan.solver, gaps, stacklevel=4)
+
+
+def warn_beyond(
+    edge: Boundary, limits: Limits, solver: str, gaps: Any, stacklevel: int = 3
+) -> None:
+    """The same, for a call that is not a regression."""
     if edge.traced:
         return
     if failed := sum(np.count_nonzero(~(gap <= limits.tol)) for gap in gaps):
@@ -63,5 +77,5 @@ def warn_unconverged(edge: Boundary, limits: Limits, solver: str, *gaps: Any) ->
             f"{worst:.1e} and tol is {limits.tol:.1e}. See `converged` and `gap`; "
             f"raise max_iter{advice}",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )

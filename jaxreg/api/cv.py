@@ -56,7 +56,9 @@ def cv(
         >>> cv.fold_errors.shape, bool(cv.lam_1se > cv.lam_min)
         ((5, 100), True)
     """
-    call = request(X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None)
+    call = request(
+        X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None, several_blends=True
+    )
     job = call.job
     scheme = read_scheme(job, X, y, folds, metric, seed, n_folds, keep_path)
     scores, estimates, overall = call.boundary.run(cross_validate, job, scheme)
@@ -67,11 +69,27 @@ def cv(
     best = rules.lowest(lams, error)
     chosen = (rules.within_one_se(lams, error, se), best) if scheme.keep_path else (0, 1)
     fit_1se, fit_min = map(path._fit_at, chosen)
+    warn_unconverged(call, gap, path.gap)
+    fold_errors, blend_error, blend_se = arrange(call, scores.fold_errors, axis=1), None, None
+    if job.blends is not None:  # each blend has all the lambdas: show those of the best
+
+        def by_blend(x: Any) -> Any:
+            return x.reshape(-1, job.count, *x.shape[1:])
+
+        def at_best(x: Any) -> Any:
+            return rules.entry(by_blend(x), best // job.count)
+
+        blend_error, blend_se, path = by_blend(error), by_blend(se), path._along_lambdas(at_best)
+        lams, error, se = map(at_best, (lams, error, se))
+        fold_errors, gap = (at_best(x.swapaxes(0, 1)).swapaxes(0, 1) for x in (fold_errors, gap))
     result = CV(
         lams=lams,
         error=error,
         se=se,
-        fold_errors=arrange(call, scores.fold_errors, axis=1),
+        fold_errors=fold_errors,
+        blends=job.blends,
+        blend_error=blend_error,
+        blend_se=blend_se,
         gap=gap,
         converged=gap <= job.limits.tol,
         at_edge=(fit_min.lam == lams.min(0)) | (fit_min.lam == lams.max(0)),
@@ -80,16 +98,16 @@ def cv(
         fit_1se=fit_1se,
         metric=scheme.metric,
     )
-    warn_unconverged(call.boundary, call.job.limits, call.job.plan.solver, gap, path.gap)
     if not call.boundary.traced and result.at_edge.any():
-        _warn_if_falling(scores.lams, scores.error, default_grid=job.lams is None)
+        _warn_if_falling(lams, error, default_grid=job.lams is None)
     return call.boundary.deliver(result)
 
 
 def _warn_if_falling(lams: Any, error: Any, default_grid: bool) -> None:
     """Warn if, at the least error, one more factor of e in lambda promises 1% less error."""
-    if error.shape[-1] < 2:
+    if len(error) < 2:
         return
+    lams, error = (np.take_along_axis(x, np.argsort(-lams, 0), 0).T for x in (lams, error))
     ends = [("smaller", -1, -2)] + ([] if default_grid else [("larger", 0, 1)])
     for way, end, inside in ends:
         with np.errstate(divide="ignore", invalid="ignore"):

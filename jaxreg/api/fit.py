@@ -2,25 +2,39 @@
 
 from typing import Any, Unpack
 
+import numpy as np
+
 from jaxreg.api.assemble import build_path, warn_unconverged
+from jaxreg.base.control import is_tracer
 from jaxreg.inputs import arrays
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import Request, lambdas, request
-from jaxreg.model.penalties import Penalty
+from jaxreg.model.groups import GroupLasso
+from jaxreg.model.penalties import BuiltIn, Penalty
 from jaxreg.results.fit import Fit
+from jaxreg.selection.constraint import fit_bounded
 from jaxreg.selection.paths import fit_path
 
 
 def fit(
-    X: Any, y: Any, penalty: Penalty, lam: Any, *, init: Any = None, **options: Unpack[Options]
+    X: Any,
+    y: Any,
+    penalty: Penalty,
+    lam: Any = None,
+    *,
+    bound: Any = None,
+    init: Any = None,
+    **options: Unpack[Options],
 ) -> Fit:
     """Fit a penalized regression at one lambda.
 
     Args:
         X: (n, p), an array, a list of rows or a numeric data frame.
         y: (n,), or (n, T) for T separate problems that share the work on X.
-        penalty: `Ridge()`, `Lasso()`, `ElasticNet(l1_ratio)`, or your own `Penalty`.
+        penalty: `Ridge`, `Lasso`, `ElasticNet`, `Bridge`, `MCP`, `SCAD`, `GroupLasso`, or your own.
         lam: the penalty's strength, 0 or more. With several targets, it may be (T,).
+        bound: in place of lam, for a convex penalty: the t in `sum_j f_j P(s_j b_j) <= t`. The
+            result has the matching `lam`, which is 0 if the bound is slack.
         init: a warm start: an earlier `Fit`, or coefficients in the units of X.
         **options: see `Options`, which also states the objective.
 
@@ -31,15 +45,42 @@ def fit(
         >>> int(fit.n_nonzero), bool(fit.converged)
         (5, True)
     """
-    lam = lambdas("lam", lam)
-    if lam.ndim > 1:
-        raise ValueError(f"lam must be one number, or one for each target, got shape {lam.shape}")
+    if (lam is None) == (bound is None):
+        raise ValueError("fit needs either lam or bound, and not both")
     init = init.coef if isinstance(init, Fit) else init
-    call = request(X, y, penalty, lam[None], options, init)
-    found = call.boundary.run(fit_path, call.job, _start(call, init), criteria=False)
+    if bound is None:
+        call = request(X, y, penalty, _per_target("lam", lambdas("lam", lam))[None], options, init)
+        found = call.boundary.run(fit_path, call.job, _start(call, init), criteria=False)
+    else:
+        if not (
+            isinstance(penalty, GroupLasso) or (isinstance(penalty, BuiltIn) and penalty.convex)
+        ):
+            raise ValueError(f"bound needs a built-in convex penalty, got {penalty!r}: pass lam")
+        if init is not None or options.get("blend") is not None:
+            raise ValueError("bound cannot be combined with init or blend")
+        bound = _per_target("bound", arrays.not_negative("bound", arrays.numbers("bound", bound)))
+        call = request(X, y, penalty, 2, options, bound)
+        found = call.boundary.run(fit_bounded, call.job, _bound(call, bound))
     path = build_path(call, *found, options)
-    warn_unconverged(call.boundary, call.job.limits, call.job.plan.solver, path.gap)
+    warn_unconverged(call, path.gap)
     return call.boundary.deliver(path[0])
+
+
+def _per_target(name: str, value: Any) -> Any:
+    if value.ndim > 1:
+        raise ValueError(
+            f"{name} must be one number, or one for each target, got shape {value.shape}"
+        )
+    return value
+
+
+def _bound(call: Request, bound: Any) -> Any:
+    shape = call.job.data.y.shape[:-1]
+    if bound.size not in (1, call.targets):
+        raise ValueError(f"bound has {bound.size} values, but y has {call.targets or 1} targets")
+    if call.job.plan.dense and not is_tracer(bound) and not bound.all():
+        raise ValueError("bound must be above 0 for this penalty, which no lambda takes to zero")
+    return bound.reshape(-1 if shape else ()) + np.zeros(shape)
 
 
 def _start(call: Request, init: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from jaxreg.api.assemble import warn_unconverged
+from jaxreg.api.assemble import warn_beyond
 from jaxreg.inputs import arrays
 from jaxreg.inputs.objective import read_objective
 from jaxreg.inputs.request import lambdas
@@ -56,5 +56,5 @@ def minimize(
     objective, edge, unflatten = read_objective(fn, penalty, x0, args, penalty_factor, lam, tol)
     limits = read_limits(tol, max_iter, None, edge)
     x, value, gap, n_iter = edge.run(solve, objective, lam, limits, solver=solver)
-    warn_unconverged(edge, limits, solver, gap)
+    warn_beyond(edge, limits, solver, [gap])
     return edge.deliver(Minimum(unflatten(x), value, gap, gap <= limits.tol, n_iter))

@@ -49,5 +49,5 @@ def path(
             raise ValueError(f"max_features is {max_features}, but every lambda has more nonzeros")
         gap, kept = gap[reached], reached.reshape(len(result), -1).any(1)
         result = result._along_lambdas(lambda x: x[kept])
-    warn_unconverged(call.boundary, call.job.limits, call.job.plan.solver, gap)
+    warn_unconverged(call, gap)
     return call.boundary.deliver(result)

@@ -11,6 +11,7 @@ from jaxreg.inputs import arrays
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import Request, grid, request
+from jaxreg.model.groups import GroupLasso
 from jaxreg.model.penalties import ElasticNet, Penalty
 from jaxreg.results.tuning import Tuning
 from jaxreg.selection import tuning
@@ -52,10 +53,9 @@ def tune(
         (['l1_ratio', 'lam'], True)
     """
     call = request(X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None)
-    if call.boundary.traced:
-        raise TypeError("tune cannot run under jit, vmap or grad: differentiate cv instead")
-    if call.targets is not None:
-        raise ValueError(f"y has {call.targets} targets, but tune takes one")
+    call = call.plain("tune")
+    if call.job.blends is not None:
+        raise ValueError("blend does not apply to tune: choose it with cv")
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise ValueError(f"optimizer must be an optax optimizer, got {optimizer!r}")
     steps = arrays.whole_number("steps", steps, 0)
@@ -72,7 +72,7 @@ def tune(
         tuned = call.penalty.replace(l1_ratio=float(params["l1_ratio"]))
         call = call.replace(penalty=tuned)
     fit = build_path(call, estimates, overall, options, reorder=False)[0]
-    warn_unconverged(call.boundary, call.job.limits, call.job.plan.solver, gap, fit.gap)
+    warn_unconverged(call, gap, fit.gap)
     return call.boundary.deliver(Tuning(fit, params, history))
 
 
@@ -86,7 +86,12 @@ def _moves(call: Request, over: Any, groups: Any) -> tuple[tuning.Moves, np.ndar
         raise ValueError(f"over='l1_ratio' needs ElasticNet(r) with 0 < r < 1, got {penalty!r}")
     if groups is not None and "penalty_factor" not in moves:
         raise ValueError("groups is only used with over='penalty_factor'")
+    if isinstance(penalty, GroupLasso) and groups is None:
+        groups = penalty.groups
     index = np.arange(p) if groups is None else arrays.labels("groups", groups, p, "columns")
+    whole = penalty.groups if isinstance(penalty, GroupLasso) else range(p)
+    if len(set(zip(whole, index, strict=True))) > len(set(whole)):
+        raise ValueError("groups must not split any of the GroupLasso's groups")
     if "penalty_factor" in moves:
         moves["penalty_factor"] = np.zeros(index.max() + 1)
     return moves, index

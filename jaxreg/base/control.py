@@ -8,6 +8,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import jax
@@ -69,6 +70,15 @@ def when(needed: Any, step: Callable[[T], T], value: T) -> T:
     if not is_tracer(anywhere):
         return guarded(value) if anywhere else value
     return jax.lax.cond(anywhere, guarded, lambda old: old, value)
+
+
+def until(going: Callable[[T], Any], step: Callable[[T], T], value: T, *, traced: bool) -> T:
+    """`step(value)` again and again, until it is no longer `going`."""
+    if traced:
+        return jax.lax.while_loop(going, step, value)
+    while going(value):
+        value = step(value)
+    return value
 
 
 def by_size(need: Array, sizes: Sequence[int], run: Callable[[int], T]) -> T:
@@ -151,6 +161,11 @@ def track(items: Iterable[T], total: int, progress: bool | None) -> Iterable[T]:
     return tqdm(items, total=total, delay=2, leave=False, disable=False if progress else None)
 
 
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """A scope without LAPACK's own threads, which spin against others at many times the cost."""
+    return _native_pools().limit(limits=1, user_api="blas")
+
+
 def _in_threads(jobs: Sequence[Callable[[], T]], progress: bool | None) -> list[T]:
     if len(jobs) == 1:
         return [jobs[0]()]
@@ -160,11 +175,7 @@ def _in_threads(jobs: Sequence[Callable[[], T]], progress: bool | None) -> list[
         with jax.enable_x64(x64), jax.default_device(device):  # both scopes are per thread
             return job()
 
-    # LAPACK's own threads would spin against ours, which costs a factor of three.
-    with (
-        _native_pools().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(os.cpu_count()) as pool,
-    ):
+    with one_blas_thread(), ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(track(pool.map(run, jobs), len(jobs), progress))
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import dot, inner, root, take
+from jaxreg.base.numerics import at, dot, inner, root, take
 from jaxreg.base.tree import Record
 
 
@@ -70,9 +70,13 @@ class Rows(Record):
         """Z'r."""
         return self.gather(r * self.root_weight)
 
-    def curvature(self, b: Array) -> Array:
-        """Z'Z b."""
-        return self.gather(self.weight * self.predict(b))
+    def curvature(self, b: Array, index: Array | None = None) -> Array:
+        """Z'Z b. Given `index`, b holds those columns alone."""
+        return self.gather(self.weight * (self if index is None else self.take(index)).predict(b))
+
+    def column(self, j: Array) -> Array:
+        """Column j of Z'Z."""
+        return self.curvature(jnp.ones(1, self.unit.dtype), j[None])
 
     def residual(
         self, response: Response, b: Array, index: Array | None = None
@@ -101,20 +105,21 @@ class Moments(Record):
         """The shape of the smallest Z that has these moments."""
         return len(self.matrix), len(self.matrix)
 
-    def curvature(self, b: Array) -> Array:
-        """Z'Z b, for b of shape (..., p)."""
-        return inner(b, self.matrix)
+    def curvature(self, b: Array, index: Array | None = None) -> Array:
+        """Z'Z b, for b of shape (..., p). Given `index`, b holds those columns alone."""
+        return inner(b, self.matrix) if index is None else dot(b, take(self.matrix, index))
+
+    def column(self, j: Array) -> Array:
+        """Column j of Z'Z."""
+        return at(self.matrix, j)
 
     def residual(
         self, response: Response, b: Array, index: Array | None = None
     ) -> tuple[Array, Array]:
         """Z'r and r'r, where r = y - Z b. Given `index`, b holds those columns alone."""
-        if index is None:
-            correlation = response.cross - self.curvature(b)
-            explained = response.cross + correlation
-        else:
-            correlation = response.cross - dot(b, take(self.matrix, index))
-            explained = take(response.cross + correlation, index, -1)
+        correlation = response.cross - self.curvature(b, index)
+        explained = response.cross + correlation
+        explained = explained if index is None else take(explained, index, -1)
         return correlation, jnp.maximum(response.total - jnp.sum(b * explained, -1), 0)
 
     def take(self, index: Array) -> "Moments":

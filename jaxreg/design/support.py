@@ -5,7 +5,7 @@ few fixed sizes. A support with more columns than Z has rows is solved in the n 
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,143 +14,148 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxreg.base.control import by_size
 from jaxreg.base.numerics import at, dot, eps, inner, put, take
-from jaxreg.design.forms import Design, Rows
-
-T = TypeVar("T")
+from jaxreg.base.tree import Record
+from jaxreg.design.forms import Design, Moments, Rows
+from jaxreg.model.curvature import Curvature
 
 SPACING, SELDOM = 1.5, 30.0
+
+
+class _Factorized(Record):
+    """The columns `index`, of which those that are `used` make up the support.
+
+    Attributes:
+        bend, added: the curvature there, as given and with its floor.
+        factor: the Cholesky factor of `gram + added`, or of `I + Z added^-1 Z'` for these `rows`.
+    """
+
+    index: Array
+    used: Array
+    bend: Curvature
+    added: Curvature
+    factor: Array
+    gram: Any
+    rows: Rows | None
 
 
 def solve(
     design: Design,
     mask: Array,
-    ridge: Array,
+    bend: Curvature,
     rhs: Array,
     exact: bool = False,
     spacing: float = SPACING,
 ) -> Array:
-    """Solve `(Z'Z + diag(ridge)) x = rhs` on the support, with x = 0 elsewhere.
+    """Solve `(Z'Z + bend) x = rhs` on the support, with x = 0 elsewhere. NaN if it is indefinite.
 
-    The ridge is raised to a floor at the level of rounding, so dependent columns share their
+    The bend is raised to a floor at the level of rounding, so dependent columns share their
     part instead of breaking the factorization. Solving again for the residual removes the bias.
     `exact` does so here, and gives 0 to a column that depends on earlier ones. `spacing` is the
     ratio between the fixed sizes: a solve that is seldom needed compiles sooner with fewer.
     """
 
-    def refined(once: Callable[[Array], Array], times: Callable[[Array], Array], r: Array) -> Array:
-        x = once(r)
-        return jax.lax.fori_loop(0, 2, lambda _, x: x + once(r - times(x)), x) if exact else x
-
-    def primal(index: Array, gram: Array, factor: Array, diagonal: Array) -> Array:
-        kept, l2 = take(mask, index) & (index < len(mask)), take(ridge, index)
-        if exact:
-            kept &= jnp.diag(factor) ** 2 > 100 * (_floor(gram) - l2)
+    def on_support(part: _Factorized) -> Array:
+        kept, own, factor = part.used, part.bend, part.factor
+        if part.rows is None and exact:
+            kept &= ~(jnp.diag(factor) ** 2 <= 100 * (_floor(factor) - jnp.abs(own.diagonal)))
             factor += jnp.diag(~kept / eps(factor))
-        x = refined(
-            lambda r: jnp.where(kept, _cho_solve(factor, jnp.where(kept, r, 0)), 0),
-            lambda x: dot(gram, x) + l2 * x,
-            take(rhs, index),
-        )
-        return jnp.zeros_like(rhs).at[index].set(x, mode="drop")
 
-    def kernel(rows: Rows, factor: Array, weight: Array) -> Array:
-        return refined(
-            lambda r: weight * (r - rows.correlate(_cho_solve(factor, rows.times(weight * r)))),
-            lambda x: rows.curvature(x) + ridge * x,
-            rhs,
-        )
+        def once(r: Array) -> Array:
+            r = jnp.where(kept, r, 0)
+            if part.rows is None:
+                return jnp.where(kept, _cho_solve(factor, r), 0)
+            dual = _cho_solve(factor, part.rows.times(part.added.solve(r)))
+            return jnp.where(kept, part.added.solve(r - part.rows.correlate(dual)), 0)
 
-    cholesky = _lone_cholesky if exact else _cholesky
-    return _factorized(design, mask, ridge, primal, kernel, cholesky, spacing)
+        def refine(_: Array, x: Array) -> Array:
+            return x + once(r - (part.rows or Moments(part.gram)).curvature(x) - own.times(x))
+
+        r = take(rhs, part.index)
+        x = jax.lax.fori_loop(0, 2, refine, once(r)) if exact else once(r)
+        return jnp.zeros_like(rhs).at[part.index].set(x, mode="drop")
+
+    return _factorize(
+        design, mask, bend, on_support, _lone_cholesky if exact else _cholesky, spacing
+    )
 
 
-def hat_trace(design: Design, mask: Array, ridge: Array) -> Array:
-    """The trace of `Z (Z'Z + diag(ridge))^-1 Z'` on the support: its rank if the ridge is 0."""
+def hat_trace(design: Design, mask: Array, bend: Curvature) -> Array:
+    """The trace of `Z (Z'Z + bend)^-1 Z'` on the support: its rank if the bend is 0."""
 
-    def inverse(factor: Array) -> Array:
-        return solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
+    def on_support(part: _Factorized) -> Array:
+        identity = jnp.eye(len(part.factor), dtype=part.factor.dtype)
+        half = solve_triangular(part.factor, identity, lower=True)
+        return jnp.sum(1 - jnp.sum(half * (half if part.rows else part.added.times(half)), 0))
 
-    def primal(index: Array, gram: Array, factor: Array, diagonal: Array) -> Array:
-        return jnp.sum(1 - diagonal * jnp.sum(inverse(factor) ** 2, 0))
-
-    def kernel(rows: Rows, factor: Array, weight: Array) -> Array:
-        return len(factor) - jnp.sum(inverse(factor) ** 2)
-
-    return _factorized(design, mask, ridge, primal, kernel, _cholesky, SPACING)
+    return _factorize(design, mask, bend, on_support, _cholesky, SPACING)
 
 
 def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
     """The sum of squares that all columns together explain, and their rank."""
     floor = _floor(gram)
-    factor = _cholesky(gram, jnp.full(len(gram), floor, gram.dtype))
+    factor = _cholesky(gram + floor * jnp.eye(len(gram), dtype=gram.dtype))
     explained = jnp.sum(solve_triangular(factor, cross.T, lower=True) ** 2, 0)
     return explained, jnp.sum(jnp.diag(factor) ** 2 > 100 * floor)
 
 
-def _factorized(
+def _factorize(
     design: Design,
     mask: Array,
-    ridge: Array,
-    primal: Callable[[Array, Array, Array, Array], T],
-    kernel: Callable[[Rows, Array, Array], T],
-    cholesky: Callable[[Array, Array], Array],
+    bend: Curvature,
+    use: Callable[[_Factorized], Array],
+    cholesky: Callable[[Array], Array],
     spacing: float,
-) -> T:
+) -> Array:
     n, p = design.shape
     most = p if p <= 2 * n else n
     sizes = [most]
     while sizes[0] > 128:
         sizes.insert(0, max(int(sizes[0] / spacing), 64))
+    if most < p:
+        sizes += [4 * n, p] if 8 * n < p and spacing == SPACING else [p]
 
-    def run(size: int) -> T:
-        if size > most:
-            assert isinstance(design, Rows)
-            weight = jnp.where(mask, 1 / _at_least(ridge, eps(ridge) ** 0.6), 0)
-            Z = design.dense()
-            factor = cholesky(inner(Z * weight, Z), jnp.ones(n, Z.dtype))
-            return kernel(design, factor, weight)
-        if size == p:
-            index, used, gram = jnp.arange(p), mask, design.gram()
-        else:
+    def run(size: int) -> Array:
+        index, used, part, own = jnp.arange(p), mask, design, bend
+        if size < p:
             place = jnp.where(mask, jnp.cumsum(mask) - 1, size)
             index = jnp.full(size, p).at[place].set(jnp.arange(p), mode="drop")
-            used, gram = index < p, design.take(index).gram()
-        diagonal = jnp.where(used, _at_least(take(ridge, index), _floor(gram)), 1)
-        factor = cholesky(jnp.where(used[:, None] & used, gram, 0), diagonal)
-        return primal(index, gram, factor, diagonal)
+            used, part, own = index < p, design.take(index), bend.take(index)
+        own = own.within(used)
+        if size <= most:
+            gram = part.gram()
+            added = own.floored(_floor(gram))
+            factor = cholesky(jnp.where(used[:, None] & used, gram, 0) + added.matrix())
+            return use(_Factorized(index, used, own, added, factor, gram, None))
+        assert isinstance(part, Rows)
+        Z, added = jnp.where(used, part.dense(), 0), own.floored(eps(own.diagonal) ** 0.6)
+        factor = cholesky(inner(added.solve(Z), Z) + jnp.eye(n, dtype=Z.dtype))
+        return use(_Factorized(index, used, own, added, factor, None, part))
 
-    return by_size(mask.sum(), sizes if most == p else [*sizes, p], run)
-
-
-def _at_least(x: Array, floor: float) -> Array:
-    """The floor only guards against rounding, so it does not stop x's derivative."""
-    return x + jax.lax.stop_gradient(jnp.maximum(floor - x, 0))
+    return by_size(mask.sum(), sizes, run)
 
 
 def _floor(gram: Array) -> float:
     return 4 * eps(gram) * (len(gram) + 8)
 
 
-def _cholesky(gram: Array, diagonal: Array) -> Array:
-    matrix = gram + jnp.eye(len(gram), dtype=gram.dtype) * diagonal
+def _cholesky(matrix: Array) -> Array:
     return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)  # LAPACK is column-major
 
 
-def _lone_cholesky(gram: Array, diagonal: Array) -> Array:
+def _lone_cholesky(matrix: Array) -> Array:
     """The same, for one factorization amid other work.
 
     From 128 columns up, OpenBLAS wakes threads that then spin against XLA's for a tenth of a
     second. On a CPU, a plain loop costs far less than that for a few hundred columns.
     """
-    if not 128 <= len(gram) <= 512 or jax.default_backend() != "cpu":
-        return _cholesky(gram, diagonal)
-    matrix = gram + jnp.diag(diagonal)
+    if not 128 <= len(matrix) <= 512 or jax.default_backend() != "cpu":
+        return _cholesky(matrix)
 
     def next_row(j: Array, upper: Array) -> Array:
         row = at(matrix, j) - dot(at(upper, j, 1), upper)
         return put(upper, j, jnp.where(jnp.arange(len(row)) >= j, row / jnp.sqrt(at(row, j)), 0))
 
-    return jax.lax.fori_loop(0, len(gram), next_row, jnp.zeros_like(gram)).T
+    return jax.lax.fori_loop(0, len(matrix), next_row, jnp.zeros_like(matrix)).T
 
 
 def _cho_solve(factor: Array, rhs: Array) -> Array:

@@ -114,6 +114,15 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return operator.index(value)
 
 
+def amount(name: str, value: Any, positive: bool = False) -> float:
+    """One finite number that is not negative."""
+    array = numbers(name, value)
+    if array.ndim or not 0 <= array < np.inf or (positive and array == 0):
+        kind = "positive number" if positive else "number of at least 0"
+        raise ValueError(f"{name} must be one finite {kind}, got {value!r}")
+    return float(array)
+
+
 def choice(name: str, value: Any, options: Collection[Any], besides: str = "") -> Any:
     """One of the options. `besides` names what else the caller would have accepted."""
     if isinstance(value, str | bool | int | np.bool_ | None) and value in options:

@@ -26,7 +26,7 @@ def read_scheme(
         metric=arrays.choice("metric", default if metric is None else metric, METRICS),
         by_leverage=isinstance(folds, str) and job.plan.closed_form,
         equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
-        keep_path=bool(keep_path) or job.data.y.ndim == 1,
+        keep_path=bool(keep_path) or job.data.y.ndim == 1 or job.blends is not None,
     )
 
 

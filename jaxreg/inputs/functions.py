@@ -9,7 +9,8 @@ from jax import Array
 from jaxreg.base.function import capture
 from jaxreg.inputs import arrays
 from jaxreg.model.custom import CustomPenalty, Loss
-from jaxreg.model.penalties import Elastic
+from jaxreg.model.groups import GroupLasso
+from jaxreg.model.penalties import BuiltIn
 
 
 def of_regression(loss: Any, penalty: Any, default_grid: bool) -> Callable[[int, Any], Any]:
@@ -17,7 +18,7 @@ def of_regression(loss: Any, penalty: Any, default_grid: bool) -> Callable[[int,
     if not callable(loss):
         arrays.choice("loss", loss, ["gaussian"], "a function or ")
     check_penalty(penalty)
-    built_in = isinstance(penalty, Elastic)
+    built_in = isinstance(penalty, BuiltIn | GroupLasso)
     if default_grid and not built_in:
         raise ValueError(
             "lams must be a list of values, since your own penalty has no default grid"
@@ -37,7 +38,7 @@ def check_penalty(penalty: Any) -> None:
     methods = (getattr(penalty, name, None) for name in ("value", "prox"))
     if isinstance(penalty, type) or not all(map(callable, methods)):
         raise ValueError(
-            "penalty must be Ridge(), Lasso(), ElasticNet(), or an object with the methods "
+            "penalty must be one such as Ridge() or Lasso(), or an object with the methods "
             f"value(c, level) and prox(v, step, level), got {penalty!r}"
         )
 

@@ -1,6 +1,6 @@
 """The keywords that `fit`, `path` and `cv` share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, TypedDict
 
 from jaxreg.inputs.arrays import hint
@@ -22,6 +22,8 @@ class Options(TypedDict, total=False):
         fit_intercept: whether there is a b0. It is never penalized. Default True.
         standardize: whether s_j is column j's weighted standard deviation, or 1. Default True.
             Coefficients come back in the units of X either way.
+        blend: relax a sparse fit. The answer is `blend` times the penalized fit, plus `1 - blend`
+            times least squares on its support. `cv` takes a list, and chooses from it.
         solver: `"auto"` (the default) takes the fastest method that certifies, and finishes with
             an exact solve. `"ista"` and `"fista"` iterate until the gap is within `tol`. `"svd"`
             is for ridge without bounds, `"homotopy"` for the lasso, and `"newton"` for any of the
@@ -38,14 +40,16 @@ class Options(TypedDict, total=False):
     bounds: tuple[Any, Any] | None
     fit_intercept: bool
     standardize: bool
+    blend: Any
     solver: Solver
     tol: float | None
     max_iter: int | None
     progress: bool | None
 
 
-def check_names(options: Options) -> None:
-    """Refuse a keyword that does not exist."""
-    names = Options.__annotations__
-    for name in options.keys() - names.keys():
+def check_names(options: Options, names: Collection[str] = tuple(Options.__annotations__)) -> None:
+    """Refuse a keyword that does not exist, or that is not among the names."""
+    for name in options.keys() - set(names):
+        if name in Options.__annotations__:
+            raise ValueError(f"the option {name!r} does not apply here, only {', '.join(names)}")
         raise ValueError(f"unknown option {name!r}{hint(name, names)}")

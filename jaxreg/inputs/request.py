@@ -1,5 +1,6 @@
 """Checking a verb's arguments, and turning them into a job for the core."""
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jaxreg.inputs import arrays, functions
 from jaxreg.inputs.boundary import Boundary, boundary_with
 from jaxreg.inputs.options import Options, check_names
 from jaxreg.inputs.strategy import read_limits, read_plan
-from jaxreg.model.penalties import Elastic
+from jaxreg.model.penalties import BuiltIn, Lasso
 from jaxreg.model.term import Columns
 from jaxreg.selection.model import Job
 
@@ -38,6 +39,24 @@ class Request(Record):
         y = self.job.data.y
         return len(y) if y.ndim == 2 else None
 
+    @functools.cached_property
+    def labels(self) -> tuple[Any, ...]:
+        """The columns' names, or else their indices."""
+        return self.names or tuple(range(self.job.data.X.shape[1]))
+
+    def named(self, columns: np.ndarray) -> tuple[Any, ...]:
+        """The labels of these columns, given as a mask or as indices."""
+        indices = np.flatnonzero(columns) if columns.dtype == bool else columns
+        return tuple(self.labels[j] for j in indices)
+
+    def plain(self, verb: str) -> "Request":
+        """The call, if it suits a verb that takes one target and cannot be traced."""
+        if self.boundary.traced:
+            raise TypeError(f"{verb} cannot run under jit, vmap or grad, as fit, path and cv can")
+        if self.targets is not None:
+            raise ValueError(f"y has {self.targets} targets, but {verb} takes one")
+        return self
+
 
 def request(
     X: Any,
@@ -47,6 +66,7 @@ def request(
     options: Options,
     *others: Any,
     max_features: int | None = None,
+    several_blends: bool = False,
 ) -> Request:
     """Check everything. `lams` is a count, or has shape (L,) or (L, T). `others` may be traced."""
     check_names(options)
@@ -58,7 +78,8 @@ def request(
     y, offset = _response(y, options.get("offset"), n, callable(loss))
     weight = _weight(options.get("sample_weight"), n)
     columns = _columns(options.get("penalty_factor"), options.get("bounds"), p)
-    others = (y, offset, weight, columns, lams, options.get("tol"), *others)
+    blends = _blends(options.get("blend"), several_blends)
+    others = (y, offset, weight, columns, lams, blends, options.get("tol"), *others)
     edge, (own_loss, simplest) = boundary_with(lambda dtype: parts(p, dtype), given, X, others)
 
     count, order = lams, None
@@ -67,23 +88,32 @@ def request(
     else:
         count, (lams, order) = len(lams), _falling(lams, y.shape[1:])
     plan, simplest = read_plan(simplest, lams, columns, options, edge, p < n)
+    if blends is not None and (plan.general or plan.dense or plan.bounded):
+        raise ValueError("blend needs the Gaussian loss, a built-in sparse penalty, and no bounds")
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
     resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
 
     shifted, x_shift = edge.shifted(X, weight)
     y, y_shift = (y, np.zeros(y.shape[1:])) if callable(loss) else edge.shifted(y, weight)
-    y = _spoiled(y, weight, columns, lams, simplest)
+    y = _spoiled(y, weight, columns, lams, blends, simplest)
     flags = (_flag(options, "fit_intercept"), _flag(options, "standardize"))
     layout = Layout(x_shift, y_shift, columns, resolution, *flags)
     progress = arrays.choice("progress", options.get("progress"), [None, True, False])
     data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
-    job = Job(data, own_loss, simplest, lams, limits, plan, count, progress)
+    job = Job(data, own_loss, simplest, lams, limits, plan, count, progress, blends)
     if is_tracer(X) and job.tall:  # second moments read X once, in blocks
         job = job.replace(data=data.replace(X=X.astype(edge.work), unshifted=True))
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
     usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
     return Request(job, edge, penalty, names, order, bool(usable >= rows - 1))
+
+
+def least_squares_request(verb: str, X: Any, y: Any, options: Options) -> Request:
+    """The call of a verb that has no penalty."""
+    check_names(options, ("sample_weight", "offset", "fit_intercept"))
+    call = request(X, y, Lasso(), np.ones(1), {**options, "standardize": False})
+    return call.plain(verb).replace(penalty=None)
 
 
 def grid(lams: Any) -> Any:
@@ -166,11 +196,23 @@ def _columns(factor: Any, bounds: Any, p: int) -> Columns:
     return Columns(factor, scale, lower, upper, free if len(free) else None)
 
 
-def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, penalty: Any) -> Any:
+def _blends(value: Any, several: bool) -> Any:
+    if value is None:
+        return None
+    blends = arrays.numbers("blend", value)
+    shaped = blends.ndim <= several and blends.size and blends.dtype != bool
+    if not shaped or not (is_tracer(blends) or np.all((blends >= 0) & (blends <= 1))):
+        kind = "a number, or a list of numbers," if several else "one number"
+        raise ValueError(f"blend must be {kind} from 0 to 1, got {value!r}")
+    return namespace(blends).sort(blends.astype(float).ravel())[::-1]
+
+
+def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, blends: Any, penalty: Any) -> Any:
     """y, or NaN if a traced value fails the check that a concrete one would have had."""
     room = None if columns.lower is None else columns.upper - columns.lower
-    mix = penalty.mix() if isinstance(penalty, Elastic) else ()
+    mix = penalty.margins() if isinstance(penalty, BuiltIn) else ()
     positive: list[Any] = [weight, columns.factor, room, lams, *mix]
+    positive += [] if blends is None else [blends * (1 - blends)]
     checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)]
     checks += [weight.any()] if is_tracer(weight) else []
     return jnp.where(jnp.stack(checks).all(), y, jnp.nan) if checks else y

@@ -8,7 +8,9 @@ from jaxreg.base.control import is_tracer
 from jaxreg.inputs import arrays
 from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.options import Options
-from jaxreg.model.penalties import Elastic, ElasticNet, Lasso, Ridge
+from jaxreg.model.curved import MCP, SCAD, Bridge, Curved
+from jaxreg.model.groups import GroupLasso, Norms
+from jaxreg.model.penalties import BuiltIn, Elastic, ElasticNet, Lasso, Mix, Ridge
 from jaxreg.model.term import Columns
 from jaxreg.solvers.plan import GENERAL_SOLVERS, Kind, Plan, Solver
 from jaxreg.solvers.problem import Limits
@@ -21,9 +23,8 @@ def read_plan(
 ) -> tuple[Plan, Any]:
     """The plan, and the simplest penalty that poses the same problem."""
     solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
-    if isinstance(penalty, ElasticNet):
-        penalty = _simplest(penalty)
-    unpenalized = isinstance(penalty, Elastic) and isinstance(lams, np.ndarray) and not lams.any()
+    penalty = _simplest(penalty, columns)
+    unpenalized = isinstance(penalty, BuiltIn) and isinstance(lams, np.ndarray) and not lams.any()
     if solver == "auto" and tall and unpenalized:
         penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
     bounded, gaussian = columns.lower is not None, not callable(options.get("loss"))
@@ -53,7 +54,15 @@ def read_limits(tol: Any, max_iter: Any, max_features: Any, edge: Boundary) -> L
     return Limits(tol.astype(float), max_iter, max_features)
 
 
-def _simplest(penalty: ElasticNet) -> Elastic:
+def _simplest(penalty: Any, columns: Columns) -> Any:
+    if isinstance(penalty, Bridge):
+        return {1.0: Lasso(), 2.0: Mix(0.0, 2.0)}.get(penalty.q, penalty)
+    if isinstance(penalty, MCP | SCAD):
+        return penalty.replace(gamma=penalty.gamma * 1.0)
+    if isinstance(penalty, GroupLasso):
+        return _norms(penalty, columns)
+    if not isinstance(penalty, ElasticNet):
+        return penalty
     share = penalty.l1_ratio
     if not is_tracer(share) and share == 1:
         return Lasso()
@@ -62,7 +71,22 @@ def _simplest(penalty: ElasticNet) -> Elastic:
     return penalty.replace(l1_ratio=share * 1.0)
 
 
+def _norms(penalty: GroupLasso, columns: Columns) -> Norms:
+    norms, factor = penalty.norms(len(columns.factor)), columns.factor
+    ids = norms.groups.ids
+    first = np.unique(ids, return_index=True)[1][ids]
+    if not is_tracer(factor) and np.any(uneven := factor != factor[first]):
+        label = penalty.groups[np.argmax(uneven)]
+        raise ValueError(f"penalty_factor must be constant within a group, but varies in {label!r}")
+    for end in () if columns.lower is None else (columns.lower, columns.upper):
+        if is_tracer(end) or np.any(np.isfinite(end) & (end != 0)):
+            raise ValueError("bounds must be 0 or infinite for GroupLasso, and not traced")
+    return norms
+
+
 def _kind(penalty: Any) -> Kind:
+    if isinstance(penalty, Curved):
+        return "concave" if not penalty.convex else "groups" if penalty.sparse else "bridge"
     if not isinstance(penalty, Elastic):
         return "custom"
     if isinstance(penalty, Lasso):

@@ -1,5 +1,7 @@
-"""The penalties. Each gives `level * P(c)` and its proximal map, elementwise."""
+"""What a penalty offers, and the mixes of L1 and L2."""
 
+import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax.numpy as jnp
@@ -26,16 +28,67 @@ class Penalty(Protocol):
         ...
 
 
-class Elastic(Record):
+def check_number(
+    name: str, value: Any, rule: str, allowed: Callable[[float], bool], traced: bool = True
+) -> None:
+    """Refuse a penalty's parameter unless it is one allowed number, or may be and is traced."""
+    if traced and is_tracer(value):
+        return
+    number = jnp.isscalar(value) and not (isinstance(value, str | complex) or is_tracer(value))
+    if not (number and math.isfinite(value) and allowed(float(value))):
+        raise ValueError(f"{name} must be one number {rule}, got {value!r}")
+
+
+def check_l1_ratio(value: Any) -> None:
+    """Refuse anything but a share."""
+    check_number("l1_ratio", value, "from 0 to 1", lambda share: 0 <= share <= 1)
+
+
+class BuiltIn(Record):
+    """A penalty whose structure the solvers know."""
+
+    @property
+    def convex(self) -> bool:
+        """Whether it is."""
+        return True
+
+    @property
+    def sparse(self) -> Any:
+        """Whether it has a kink at zero, which gives exact zeros."""
+        return True
+
+    def value(self, c: Array, level: Array) -> Array:
+        """Each entry's share of the penalty."""
+        raise NotImplementedError
+
+    def margins(self) -> tuple[Any, ...]:
+        """Numbers that are negative if a traced parameter is out of its range."""
+        return ()
+
+    def given(self, y_sd: Array) -> "BuiltIn":
+        """The penalty for a response with this standard deviation."""
+        return self
+
+    def take(self, index: Array) -> "BuiltIn":
+        """The penalty on some of the columns."""
+        return self
+
+
+class Elastic(BuiltIn):
     """`P(c) = l1 |c| + l2 c^2 / 2`: the family that has a dual and an exact solution."""
+
+    @property
+    def sparse(self) -> Any:
+        """Whether there is an L1 term."""
+        return self.mix()[0] > 0
 
     def mix(self) -> tuple[Any, Any]:
         """The weights `(l1, l2)`."""
         raise NotImplementedError
 
-    def given(self, y_sd: Array) -> "Elastic":
-        """The penalty for a response with this standard deviation."""
-        return self
+    def margins(self) -> tuple[Any, ...]:
+        """The weights."""
+        return self.mix()
 
     def value(self, c: Array, level: Array) -> Array:
         """`level * P(c)`."""
@@ -78,10 +131,7 @@ class ElasticNet(Elastic):
     scale_y: bool = static(default=False)
 
     def __post_init__(self) -> None:
-        share = self.l1_ratio
-        number = jnp.isscalar(share) and not isinstance(share, str | complex)
-        if not is_tracer(share) and not (number and 0 <= float(share) <= 1):
-            raise ValueError(f"l1_ratio must be one number from 0 to 1, got {share!r}")
+        check_l1_ratio(self.l1_ratio)
 
     def mix(self) -> tuple[Any, Any]:
         """The weights `(l1, l2)`, before any scaling by y."""
@@ -90,12 +140,15 @@ class ElasticNet(Elastic):
     def given(self, y_sd: Array) -> Elastic:
         """The penalty for a response with this standard deviation."""
         l1, l2 = self.mix()
-        return _Mix(l1, ratio(l2, y_sd, l2)) if self.scale_y else self
+        return Mix(l1, ratio(l2, y_sd, l2)) if self.scale_y else self
 
 
-class _Mix(Elastic):
+class Mix(Elastic):
+    """Any two weights."""
+
     l1: Any
     l2: Any
 
     def mix(self) -> tuple[Any, Any]:
+        """The weights `(l1, l2)`."""
         return self.l1, self.l2

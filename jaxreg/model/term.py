@@ -8,6 +8,10 @@ from jax import Array
 
 from jaxreg.base.numerics import take
 from jaxreg.base.tree import Record
+from jaxreg.model.curvature import Curvature
+from jaxreg.model.curved import Curved
+
+_STEP = 0.9999
 
 
 class Columns(Record):
@@ -35,8 +39,8 @@ class Columns(Record):
 class Term(Record):
     """`lam * sum_j factor_j P(scale_j b_j)`, and infinity outside the bounds.
 
-    `b` has shape (..., p), and `lam` broadcasts against it. Only `clip` and `prox` work for a
-    penalty that is not `Elastic`.
+    `b` has shape (..., p), and `lam` broadcasts against it. The penalty is `Elastic`, but `clip`
+    and `prox` also work for a user's own.
     """
 
     penalty: Any
@@ -52,11 +56,11 @@ class Term(Record):
         """The nearest point within the bounds."""
         return jnp.clip(b, self.columns.lower, self.columns.upper)
 
-    def value(self, b: Array, lam: Array) -> Array:
+    def value(self, b: Array, lam: Array | float) -> Array:
         """Each column's share of the penalty."""
         return self.penalty.value(self.columns.scale * b, lam * self.columns.factor)
 
-    def prox(self, v: Array, step: Array, lam: Array) -> Array:
+    def prox(self, v: Array, step: Array | float, lam: Array) -> Array:
         """The proximal map."""
         scale, level = self.columns.scale, lam * self.columns.factor
         return self.clip(self.penalty.prox(scale * v, step * scale**2, level) / scale)
@@ -98,3 +102,72 @@ class Term(Record):
         left, right = self.slopes(b, self.levels(1.0)[0])
         slope = jnp.where(correlation > 0, right, -left)
         return jnp.where(slope > 0, jnp.abs(correlation) / slope, 0)
+
+    def kinked(self, lam: Array) -> Array:
+        """The columns that the penalty can hold at exactly zero."""
+        return self.levels(lam)[0] > 0
+
+    def curvature(self, b: Array, lam: Array) -> Curvature:
+        """The second derivative at one vector b, on its support."""
+        return Curvature(self.levels(lam)[1])
+
+
+class CurvedTerm(Term):
+    """The same for a `Curved` penalty, which has no `levels`, `slopes` or `piece`."""
+
+    penalty: Curved
+
+    def prox(self, v: Array, step: Array | float, lam: Array) -> Array:
+        """The proximal map. If the penalty is not convex, clipping afterwards would not do."""
+        scale, level = self.columns.scale, lam * self.columns.factor
+        if self.columns.lower is None:
+            return self.penalty.prox(scale * v, step * scale**2, level) / scale
+        lower, upper = self.bounds
+        limits = jax.lax.stop_gradient((scale * lower, scale * upper))
+        c = self.penalty.prox(scale * v, step * scale**2, level, limits)
+        return jnp.where(c <= limits[0], lower, jnp.where(c >= limits[1], upper, c / scale))
+
+    def support(self, b: Array, lam: Array) -> Array:
+        """The coefficients that are free to move: not held at zero or at a bound."""
+        lower, upper = self.bounds
+        smooth = self.penalty.smooth(b) | (lam * self.columns.factor == 0)
+        return smooth & (b > lower) & (b < upper)
+
+    def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
+        """The move of a proximal gradient step, which takes each column to its own best value.
+
+        The step is a shade under 1, so that a tie between two values cannot count as a move.
+        """
+        return (self.prox(b + _STEP * correlation, _STEP, lam) - b) / _STEP
+
+    def entry(self, b: Array, correlation: Array) -> Array:
+        """For each column held at b, the lambda below which this correlation would move it."""
+        (lower, upper), scale = self.bounds, self.columns.scale
+        pull = jnp.where(jnp.where(correlation > 0, b < upper, b > lower), correlation, 0)
+        if not self.penalty.sparse:
+            return jnp.where(pull == 0, pull, jnp.inf)
+        return self.penalty.entry(pull / scale, scale**2, self.columns.factor)
+
+    def kinked(self, lam: Array) -> Array:
+        """The columns that the penalty can hold at exactly zero."""
+        return (lam * self.columns.factor > 0) & self.penalty.sparse
+
+    def slope(self, b: Array, lam: Array) -> Array:
+        """The gradient, on the support."""
+        scale = self.columns.scale
+        return scale * self.penalty.slope(scale * b, lam * self.columns.factor)
+
+    def curvature(self, b: Array, lam: Array) -> Curvature:
+        """The second derivative at one vector b, on its support."""
+        scale = self.columns.scale
+        found = self.penalty.curvature(scale * b, lam * self.columns.factor)
+        return found.replace(diagonal=found.diagonal * scale**2)
+
+    def walls(self, b: Array, direction: Array, lam: Array) -> tuple[Array, Array]:
+        """The length of the step at which each column meets a kink or a bound, and its value."""
+        (lower, upper), scale = self.bounds, self.columns.scale
+        kink = self.penalty.reach(scale * b, scale * direction)
+        kink = jnp.where((lam * self.columns.factor > 0) & (b != 0), kink, jnp.inf)
+        end = jnp.where(direction > 0, upper, lower)
+        bound = jnp.where(direction != 0, (end - b) / direction, jnp.inf)
+        return jnp.minimum(kink, bound), jnp.where(kink <= bound, 0, end)

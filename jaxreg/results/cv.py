@@ -19,6 +19,8 @@ class CV(Record):
     Attributes:
         lams, error, se: (L,), the lambdas, the weighted mean error, and its standard error.
         fold_errors, gap, converged: (K, L), for each fold and lambda.
+        blends, blend_error, blend_se: for a relaxed fit, the blends (G,) from the largest down, and
+            the errors (G, L) of each. The fields above, and `path`, are those of the best blend.
         at_edge: whether the least error is at an end of the grid.
         path: the path on all rows. None for several targets, unless `keep_path` was set.
         fit_min, fit_1se: the fits on all rows at the two chosen lambdas.
@@ -30,6 +32,9 @@ class CV(Record):
     fold_errors: Values
     gap: Values
     converged: Values
+    blends: Values
+    blend_error: Values
+    blend_se: Values
     at_edge: Values
     path: Path | None
     fit_min: Fit
@@ -58,7 +63,9 @@ class CV(Record):
 
     def summary(self) -> str:
         """A table of the two chosen lambdas."""
-        lams, error, se = (np.asarray(x) for x in (self.lams, self.error, self.se))
+        curves = (self.error, self.se) if self.blends is None else (self.blend_error, self.blend_se)
+        lams = np.broadcast_to(self.lams, curves[0].shape)
+        lams, error, se = (np.reshape(x, (-1, *self.lams.shape[1:])) for x in (lams, *curves))
         chosen = rules.lowest(lams, error), rules.within_one_se(lams, error, se)
         rows = [
             [rule, fit.lam, rules.entry(error, i), rules.entry(se, i), fit.n_nonzero, fit.df]

@@ -34,8 +34,10 @@ class Fit(Linear):
         if not self._printable():
             return f"Fit(coef={self.coef!r})"
         targets = f"{self.n_targets} targets, " if self.n_targets else ""
+        model = f"{self.penalty!r}, {targets}lam={cell(self.lam)}"
+        model += "" if self.blend is None else f", blend={cell(self.blend)}"
         return (
-            f"Fit({self.penalty!r}, {targets}lam={cell(self.lam)}, "
+            f"Fit({'least squares' if self.penalty is None else model}, "
             f"{cell(self.n_nonzero)} of {len(self.centre)} nonzero, df={cell(self.df)}, "
             f"{status(self.gap, self.converged)})"
         )

@@ -26,6 +26,7 @@ class Linear(Record):
         gap: the duality gap over the null model's objective.
         converged: whether the gap is within `tol`.
         n_iter: iterations, knots or Newton steps. 0 for a closed form.
+        blend: the penalized fit's share in a relaxed fit, and otherwise None.
         singular_values: for ridge in closed form, those of the standardized X, (min(n, p),).
         shrinkage: for ridge in closed form, `d^2 / (d^2 + n lam)` for each singular value d.
         centre, level: a point amid the training rows, and the prediction there.
@@ -40,6 +41,7 @@ class Linear(Record):
     gap: Values
     converged: Values
     n_iter: Values
+    blend: Values
     shrinkage: Values
     level: Values
     singular_values: Values

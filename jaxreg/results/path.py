@@ -17,7 +17,7 @@ from jaxreg.results.text import Text, cell, status, table
 from jaxreg.selection import rules
 from jaxreg.selection.paths import Estimates
 
-_PER_LAMBDA = [field.name for field in dataclasses.fields(Estimates)]
+_PER_LAMBDA = ["blend", *(field.name for field in dataclasses.fields(Estimates))]
 
 
 class Path(Linear):

@@ -21,6 +21,7 @@ from jaxreg.selection import leave_one_out, paths, rules
 from jaxreg.selection.folds import Folds
 from jaxreg.selection.metrics import pool, row_errors
 from jaxreg.selection.model import Job, Model, prepare
+from jaxreg.selection.relaxed import relax
 from jaxreg.solvers.problem import Solution
 
 
@@ -72,7 +73,8 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     def scores() -> Scores:
         found = by_leverage(full, scheme) if scheme.by_leverage else refits(job, scheme, blocks)
         error, se = pool(found.errors, scheme.folds.totals(job.data.weight))
-        lams = namespace(error).broadcast_to(known(job.lams), error.shape)
+        xp = namespace(error)
+        lams = xp.broadcast_to(xp.tile(known(job.lams), error.shape[-1] // job.count), error.shape)
         return Scores(lams, error, se, found.errors, found.gap)
 
     def on_all_rows(model: Model) -> tuple[paths.Estimates, paths.Overall]:
@@ -152,7 +154,8 @@ def by_leverage(full: Model, scheme: Scheme) -> Rounds:
 
 
 def _held_out(metric: str, rows: Array, init: Array | None, model: Model) -> Rounds:
-    job, scaling, found = model.job, model.training.scaling, model.solve(init)
+    job, scaling = model.job, model.training.scaling
+    found = relax(model, model.solve(init), with_df=False)
     errors = _score(metric, job.loss, job.data, scaling, found, rows)
     return Rounds(errors, found.gap, None if init is None else found.coef[-1] * scaling.unit)
 

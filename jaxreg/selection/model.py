@@ -16,7 +16,7 @@ from jaxreg.design import moments
 from jaxreg.design.data import Data, Layout
 from jaxreg.design.training import Scaling, Training, training_set
 from jaxreg.model.custom import CustomPenalty, Loss
-from jaxreg.model.penalties import Elastic
+from jaxreg.model.penalties import BuiltIn
 from jaxreg.solvers import general, grid, implicit, ridge
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.problem import Limits, Problem, Solution
@@ -31,17 +31,19 @@ class Job(Record):
     Attributes:
         loss: None for the Gaussian loss.
         lams: falling, (L,) or (T, L). None asks for the default grid of `count` values.
+        blends: (G,), falling, the shares of the penalized fit in a relaxed one. None if it is not.
         progress: whether to show a progress bar. None shows one on a terminal.
     """
 
     data: Data
     loss: Loss | None
-    penalty: Elastic | CustomPenalty
+    penalty: BuiltIn | CustomPenalty
     lams: Any
     limits: Limits
     plan: Plan
     count: int = static()
     progress: bool | None = static()
+    blends: Any = None
 
     @property
     def tall(self) -> bool:
@@ -90,11 +92,12 @@ class Model(Record):
         found = job.opaque(solve, plan, self.problem, job.lams, job.limits, spectrum, guess)
         if not plan.traced:
             return found
-        conditions = implicit.LeastSquares(self.problem, job.lams, spectrum)
+        active = self.problem.term.support(found.coef, job.lams[:, None])
+        conditions = implicit.LeastSquares(self.problem, job.lams, spectrum, active)
         converged = found.gap <= job.limits.tol
         return found.replace(coef=implicit.differentiable(conditions, found.coef, converged))
 
-    def with_lams(self, lams: Array) -> "Model":
+    def with_lams(self, lams: Any) -> "Model":
         """The same model at other lambdas."""
         return self.replace(job=self.job.replace(lams=lams, count=lams.shape[-1]))
 
@@ -137,7 +140,7 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     data, plan = job.data.replace(weight=weight), job.plan
     summary = summary or moments.summarize(data, job.tall)
     model = Model(job, training_set(data, summary), None)
-    if plan.closed_form or (plan.kind == "ridge" and job.lams is None):
+    if plan.closed_form or (plan.dense and job.lams is None):
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)
         model = model.replace(spectrum=_decompose(model, least))
     if job.lams is None:
@@ -157,7 +160,7 @@ def _decompose(model: Model, least: Array | float) -> ridge.Spectrum:
 def _default_grid(model: Model) -> Array:
     job, problem = model.job, model.problem
     if model.spectrum is not None:
-        return grid.ridge_grid(problem, model.spectrum.values, job.count)
+        return grid.ridge_grid(problem, model.spectrum, job.count)
     if job.loss is not None:
         problem = general.linearized(model.regression, job.limits)
     n = model.training.scaling.rank_limit + job.data.layout.intercept

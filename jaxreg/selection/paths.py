@@ -15,6 +15,8 @@ from jaxreg.design.data import Layout
 from jaxreg.design.forms import Design, Moments, Response
 from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
+from jaxreg.selection.relaxed import relax
+from jaxreg.solvers.knots import knots
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.ridge import Spectrum
 from jaxreg.solvers.solve import degrees_of_freedom, hat_traces
@@ -62,21 +64,48 @@ def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, O
     return model.per_target(estimate, init, progress=True), overall(model, criteria)
 
 
+def knot_path(job: Job, drops: bool, max_steps: int) -> tuple[Any, tuple[Estimates, Overall]]:
+    """The support after each knot of the homotopy, and the path through them."""
+    model = prepare(job, job.data.weight)
+    lams, solution, active = knots(model.problem, job.limits, drops, max_steps)
+    model = model.with_lams(lams)
+    return active, (describe(model, solution), overall(model, criteria=True))
+
+
 def estimate(model: Model, init: Array | None = None) -> Estimates:
     """One target's path."""
-    job, problem, solution = model.job, model.problem, model.solve(init)
-    if not job.plan.general:
-        rss, df = job.opaque(_statistics, model, solution)
-        if job.plan.traced:
-            rss = with_derivatives(rss, _rss, problem, solution.coef)
-        if job.plan.traced and job.plan.kind != "lasso":
-            df = with_derivatives(df, hat_traces, problem, job.lams, solution.coef)
-        solution = solution.replace(rss=rss, df=df)
+    return describe(model, model.solve(init))
+
+
+def describe(model: Model, solution: Solution) -> Estimates:
+    """A solver's answers, with their statistics and in each of the job's blends."""
+    solution, job = relax(model, _completed(model, solution)), model.job
+    if job.blends is not None:
+        model = model.with_lams(jnp.tile(job.lams, len(job.blends)))
+    return report(model, solution)
+
+
+def report(model: Model, solution: Solution) -> Estimates:
+    """A solution in the units of X and y."""
+    job, problem = model.job, model.problem
     spectrum = model.spectrum if job.plan.closed_form else None
     problem = problem.replace(design=None, response=problem.response.replace(y=None))
     return _report(
         job.data.layout, model.training.scaling, job.lams, job.limits, solution, problem, spectrum
     )
+
+
+def _completed(model: Model, solution: Solution) -> Solution:
+    """The solution with an RSS and a df that are accurate and differentiable."""
+    job, problem = model.job, model.problem
+    if not job.plan.general:
+        rss, df = job.opaque(_statistics, model, solution)
+        if job.plan.traced:
+            rss = with_derivatives(rss, _rss, problem, solution.coef)
+        if job.plan.traced and job.plan.kind not in ("lasso", "concave"):
+            df = with_derivatives(df, hat_traces, problem, job.lams, solution.coef)
+        solution = solution.replace(rss=rss, df=df)
+    return solution
 
 
 def overall(model: Model, criteria: bool) -> Overall:

@@ -29,6 +29,12 @@ def entry(values: Any, index: Any) -> Any:
     return xp.take_along_axis(values, index, 0)[0]
 
 
+def misfit(rss: Any, n: Any, sigma2: Any) -> Any:
+    """Minus twice the log-likelihood, up to a constant."""
+    xp = namespace(rss, sigma2)
+    return n * xp.log(rss / n) if sigma2 is None else xp.where(rss == 0, 0, rss / sigma2)
+
+
 def criterion(
     name: str, rss: Any, df: Any, nonzeros: Any, n: Any, p: int, sigma2: Any, gamma: float
 ) -> Any:
@@ -38,14 +44,14 @@ def criterion(
         if name == "gcv":
             room = 1 - df / n
             return xp.where(room > 1e-10, rss / n / xp.where(room > 1e-10, room, 1) ** 2, xp.inf)
-        misfit = n * xp.log(rss / n) if sigma2 is None else xp.where(rss == 0, 0, rss / sigma2)
+        fit = misfit(rss, n, sigma2)
         if name in ("aic", "cp"):
-            return misfit + 2 * df - (n if name == "cp" else 0)
+            return fit + 2 * df - (n if name == "cp" else 0)
         if name == "aicc":
             room = n - df - 1
             correction = 2 * df * (df + 1) / xp.where(room > 0, room, 1)
-            return xp.where(room > 0, misfit + 2 * df + correction, xp.inf)
-        bic = misfit + df * xp.log(n)
+            return xp.where(room > 0, fit + 2 * df + correction, xp.inf)
+        bic = fit + df * xp.log(n)
         if name == "bic":
             return bic
         sizes = np.arange(1, p + 1)

@@ -10,7 +10,9 @@ from jaxreg.base.control import when
 from jaxreg.base.numerics import eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
+from jaxreg.model.curvature import Curvature
 from jaxreg.model.penalties import Lasso, Ridge
+from jaxreg.model.term import CurvedTerm
 from jaxreg.solvers.problem import Problem
 
 
@@ -18,7 +20,8 @@ class Certificate(Record):
     """The verdict on a block of B answers.
 
     Attributes:
-        gap: the duality gap over the null model's objective.
+        gap: the duality gap over the null model's objective. For a concave penalty, the most
+            that a column would move on its own, over the length of y.
         violation: the worst breach of the optimality conditions in the columns that were solved
             for, relative to the terms of a correlation. A small gap does not bound coefficients.
         missed: whether some other column should have moved.
@@ -43,17 +46,26 @@ def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None)
 
     def project(_: tuple[Array, Array]) -> tuple[Array, Array]:
         """Z'r once r is projected off the unpenalized columns, and the square of what r lost."""
-        solve = partial(
-            support.solve, part.design, ridge=jnp.zeros_like(b[0]), spacing=support.SELDOM
-        )
+        flat = Curvature(jnp.zeros_like(b[0]))
+        solve = partial(support.solve, part.design, bend=flat, spacing=support.SELDOM)
         step = jax.lax.map(lambda row: solve(row[0], rhs=row[1]), (free, inside(correlation)))
         return problem.residual(b + step, index)[0], jnp.sum(step * inside(correlation), -1)
 
-    dual, gain = correlation, jnp.zeros_like(rss)
-    if problem.columns.free is not None:
+    term, dual, gain = problem.term, correlation, jnp.zeros_like(rss)
+    has_dual = not isinstance(term, CurvedTerm) or term.penalty.convex
+    if has_dual and problem.columns.free is not None:
         free = (part.columns.factor == 0) & part.term.support(b, lam)
         needed = jnp.any(free & (jnp.abs(inside(correlation)) > noise))
         dual, gain = when(needed, project, (dual, gain))
+    if isinstance(term, CurvedTerm):
+        b = b if index is None else jnp.zeros_like(correlation).at[:, index].set(b)
+        move, length = jnp.abs(term.descent(b, correlation, lam)), root(problem.response.total)
+        worst, outside = inside(move).max(1), jnp.zeros_like(rss, bool)
+        if index is not None:
+            outside = (move > 4 * noise).at[:, index].set(False).any(1)
+        gap = ratio(move.max(1), length, move.max(1))
+        gap = _conjugate_gap(problem, b, lam, dual, rss - gain, gain) if has_dual else gap
+        return Certificate(gap, ratio(worst, problem.size(b), worst), outside, correlation, rss)
     most = jnp.ones_like(rss) if index is None else _room(problem, index, dual, lams, noise)
     gap = _duality_gap(part, b, lams, inside(dual), rss - gain, gain, most)
     worst = jnp.abs(part.term.descent(b, inside(correlation), lam)).max(1)
@@ -68,6 +80,26 @@ def _room(problem: Problem, index: Array, correlation: Array, lams: Array, noise
     down, up = (1 / jnp.maximum(x.at[index].set(jnp.inf), eps(l1) ** 4) for x in (-left, right))
     entry = jnp.maximum((correlation - noise) * up, (-correlation - noise) * down).max(1)
     return jnp.where(entry <= lams, 1, lams / entry)
+
+
+def _conjugate_gap(
+    problem: Problem, b: Array, lam: Array, correlation: Array, rss: Array, gain: Array
+) -> Array:
+    """As `_duality_gap`, for a convex `Curved` penalty."""
+    term, null, noise = problem.term, problem.response.total, problem.noise(b)[:, None]
+    scale, level = term.columns.scale, lam * term.columns.factor
+    sure = correlation - jnp.clip(correlation, -noise, noise)
+    shrink = jnp.ones_like(rss)
+    if term.penalty.sparse:
+        entry = term.entry(jnp.zeros_like(b), sure).max(1)
+        shrink = jnp.where((entry <= lam[:, 0]) | (lam[:, 0] == 0), 1, lam[:, 0] / entry)
+    best = term.clip(term.penalty.conjugate(sure / scale, level) / scale)
+    young = term.value(b, lam) - term.value(best, lam) - shrink[:, None] * correlation * (b - best)
+    absolute = gain + (1 - shrink) ** 2 * rss + 2 * jnp.where(level > 0, young, 0).sum(1)
+    stationarity = jnp.where(level > 0, 0, jnp.abs(term.clip(b + correlation) - b)).max(1)
+    null = jnp.where(null > 0, null, rss + 2 * term.value(b, lam).sum(1))
+    gap = ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
+    return jnp.maximum(gap, 0)
 
 
 def _duality_gap(

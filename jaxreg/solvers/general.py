@@ -10,8 +10,8 @@ from jax import Array
 from jaxreg.base.numerics import dot, eps, root
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Rows
-from jaxreg.model.custom import Loss
-from jaxreg.model.penalties import Elastic
+from jaxreg.model.custom import CustomPenalty, Loss
+from jaxreg.model.groups import Norms
 from jaxreg.solvers import composite
 from jaxreg.solvers.problem import Limits, Problem, Solution
 
@@ -35,7 +35,7 @@ class Regression(Record):
     def metric(self) -> Array:
         """A penalty that may couple columns needs one step size in its own coordinates."""
         scale = self.problem.columns.scale
-        if isinstance(self.problem.penalty, Elastic):
+        if not isinstance(self.problem.penalty, CustomPenalty | Norms):
             return jnp.ones_like(scale)
         return scale / jax.lax.stop_gradient(scale.min())
 

@@ -6,6 +6,8 @@ zero or a bound, or a correlation reaches the penalty's slope. That column then 
 one rank-one sweep of the Gram matrix. Sweeps are saved up and applied as one matrix product.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -13,11 +15,12 @@ from jax import Array
 from jaxreg.base.control import largest_of_lanes
 from jaxreg.base.numerics import at, dot, eps, inner, put, ratio, take
 from jaxreg.base.tree import Record
+from jaxreg.design.forms import Design, Moments
 from jaxreg.model.term import Term
 from jaxreg.solvers.problem import Limits, Point, Problem
 
 
-class _Knot(Record):
+class Knot(Record):
     """The path at one lambda. All fields but `lam` have an entry for each column.
 
     Attributes:
@@ -35,10 +38,11 @@ class _Knot(Record):
 
     @property
     def coef(self) -> Array:
+        """The coefficients."""
         return jnp.where(self.side > 0, self.z, self.held)
 
 
-class _Batch(Record):
+class Batch(Record):
     """Sweeps not yet applied: the swept matrix is `fresh * matrix * fresh - U' diag(inverse) U`.
 
     A swept row and column are replaced, not updated by a cancelling sum: `fresh` masks the old
@@ -46,7 +50,7 @@ class _Batch(Record):
     """
 
     count: Array
-    knot: _Knot
+    knot: Knot
     U: Array
     inverse: Array
     fresh: Array
@@ -54,57 +58,88 @@ class _Batch(Record):
     coefs: Array
 
 
+_State = tuple[Moments, Knot, Array, Array]
+
+
 def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
     """The lasso's coefficients at falling lams (B,), and the knots passed on the way to each."""
-    term, gram, width = problem.term, problem.design.gram(), problem.width
-    slope = term.levels(1.0)[0]
-    delay = 16 if width <= 128 else 32 if width <= 768 else 48
+    term, width = problem.term, problem.width
     budget = jnp.minimum(limits.max_iter * jnp.float32(len(lams)), 100 * width + 100)
 
-    def run_batch(state: tuple[Array, _Knot, Array, Array]) -> tuple[Array, _Knot, Array, Array]:
-        matrix, knot, coefs, passed = state
-        batch = _Batch(
-            count=jnp.int32(0),
-            knot=knot,
-            U=jnp.zeros((delay, width), gram.dtype),
-            inverse=jnp.zeros(delay, gram.dtype),
-            fresh=jnp.ones(width, gram.dtype),
-            lams=jnp.full(delay + 1, -1, gram.dtype).at[0].set(knot.lam),
-            coefs=jnp.broadcast_to(knot.coef, (delay + 1, width)),
-        )
-        allowed = jnp.minimum(delay, budget - passed[-1]).astype(jnp.int32)
-
-        def goal(batch: _Batch) -> Array:
-            return jnp.where(batch.count < allowed, lams[-1], batch.knot.lam)
-
-        # Under vmap, a lane at its goal marks time. That is quicker than masking its whole state.
-        batch = jax.lax.while_loop(
-            lambda batch: largest_of_lanes(batch.knot.lam > goal(batch)),
-            lambda batch: _next_knot(matrix, batch, term, slope, goal(batch)),
-            batch,
-        )
-        pending = inner(batch.U.T * batch.inverse, batch.U.T)
-        matrix = batch.fresh[:, None] * matrix * batch.fresh - pending
+    def run_batch(state: _State) -> _State:
+        swept, knot, coefs, passed = state
+        allowed = jnp.minimum(delay(width), budget - passed[-1]).astype(jnp.int32)
+        batch = fill(swept, empty_batch(knot, delay(width)), term, allowed, lams[-1])
         above = jnp.sum(batch.lams > lams[:, None], 1, dtype=jnp.int32)
         coefs = jnp.where((above > 0)[:, None], _interpolate(batch, above, lams), coefs)
-        return matrix, batch.knot, coefs, passed + jnp.minimum(above, allowed)
+        return flush(swept, batch), batch.knot, coefs, passed + jnp.minimum(above, allowed)
 
-    def unfinished(state: tuple[Array, _Knot, Array, Array]) -> Array:
+    def unfinished(state: _State) -> Array:
         _, knot, coefs, passed = state
         crowded = (lams >= knot.lam) & limits.crowded(coefs)
         return (knot.lam > lams[-1]) & (passed[-1] < budget) & ~crowded.any()
 
-    # Every column starts inactive. Those in the support lie on a wall, so they enter at once.
-    left, right = term.slopes(start.coef, start.lam * slope)
-    z = jnp.clip(problem.residual(start.coef)[0], left, right)
-    knot = _Knot(start.lam, z, jnp.zeros_like(z), start.coef, jnp.zeros_like(z))
-    coefs = jnp.broadcast_to(start.coef, (len(lams), width))
-    state = gram, knot, coefs, jnp.zeros(len(lams), jnp.int32)
+    coefs, passed = (
+        jnp.broadcast_to(start.coef, (len(lams), width)),
+        jnp.zeros(len(lams), jnp.int32),
+    )
+    state = Moments(problem.design.gram()), first_knot(problem, start), coefs, passed
     *_, coefs, passed = jax.lax.while_loop(unfinished, run_batch, state)
     return coefs, jnp.diff(passed, prepend=0)
 
 
-def _next_knot(matrix: Array, batch: _Batch, term: Term, slope: Array, last: Array) -> _Batch:
+def delay(width: int) -> int:
+    """How many sweeps to save up."""
+    return 16 if width <= 128 else 32 if width <= 768 else 48
+
+
+def first_knot(problem: Problem, start: Point) -> Knot:
+    """Every column starts inactive. Those in the support lie on a wall, so they enter at once."""
+    left, right = problem.term.slopes(start.coef, problem.term.levels(start.lam)[0])
+    z = jnp.clip(problem.residual(start.coef)[0], left, right)
+    return Knot(start.lam, z, jnp.zeros_like(z), start.coef, jnp.zeros_like(z))
+
+
+def empty_batch(knot: Knot, room: int) -> Batch:
+    """A batch that starts at this knot."""
+    width, dtype = len(knot.z), knot.z.dtype
+    return Batch(
+        count=jnp.int32(0),
+        knot=knot,
+        U=jnp.zeros((room, width), dtype),
+        inverse=jnp.zeros(room, dtype),
+        fresh=jnp.ones(width, dtype),
+        lams=jnp.full(room + 1, -1, dtype).at[0].set(knot.lam),
+        coefs=jnp.broadcast_to(knot.coef, (room + 1, width)),
+    )
+
+
+def fill(
+    swept: Design, batch: Batch, term: Term, allowed: Any, last: Any, drops: bool = True
+) -> Batch:
+    """Go on to the lambda `last`, or until the batch holds the sweeps allowed."""
+    slope = term.levels(1.0)[0]
+
+    def goal(batch: Batch) -> Array:
+        return jnp.where(batch.count < allowed, last, batch.knot.lam)
+
+    # Under vmap, a lane at its goal marks time. That is quicker than masking its whole state.
+    return jax.lax.while_loop(
+        lambda batch: largest_of_lanes(batch.knot.lam > goal(batch)),
+        lambda batch: _next_knot(swept, batch, term, slope, goal(batch), drops),
+        batch,
+    )
+
+
+def flush(swept: Moments, batch: Batch) -> Moments:
+    """Apply the batch's sweeps."""
+    pending = inner(batch.U.T * batch.inverse, batch.U.T)
+    return Moments(batch.fresh[:, None] * swept.matrix * batch.fresh - pending)
+
+
+def _next_knot(
+    design: Design, batch: Batch, term: Term, slope: Array, last: Array, drops: bool
+) -> Batch:
     """Move to the next knot, or to the last lambda, and sweep the column that changes sides."""
     knot, k = batch.knot, batch.count
     active, tiny = knot.side > 0, eps(slope) ** 0.7
@@ -118,7 +153,7 @@ def _next_knot(matrix: Array, batch: _Batch, term: Term, slope: Array, last: Arr
     speed = jnp.where(active, knot.rate, knot.rate + wall)
     distance = jnp.where(active, wall, knot.lam * wall) - knot.z
     closing = jnp.where(up, speed, -speed) > jnp.where(active, 0, tiny * slope)
-    closing &= jnp.isfinite(wall) & (knot.side >= 0)
+    closing &= jnp.isfinite(wall) & ((knot.side >= 0) if drops else (knot.side == 0))
     falls = jnp.where(closing, jnp.maximum(distance / speed, 0), jnp.inf)
 
     j = jax.lax.argmin(falls, 0, jnp.int32)
@@ -127,7 +162,7 @@ def _next_knot(matrix: Array, batch: _Batch, term: Term, slope: Array, last: Arr
     fall = jnp.where(arrived, room, at(falls, j))
     lam = jnp.where(arrived, last, knot.lam - fall)
 
-    column = at(matrix, j) * batch.fresh * at(batch.fresh, j)
+    column = design.column(j) * batch.fresh * at(batch.fresh, j)
     column -= dot(at(batch.U, j, 1) * batch.inverse, batch.U)
     pivot, leaving = at(column, j), at(active, j)
     sweeps = ~arrived & (leaving | (pivot > 100 * eps(slope)))
@@ -137,7 +172,7 @@ def _next_knot(matrix: Array, batch: _Batch, term: Term, slope: Array, last: Arr
     chosen = jnp.arange(len(slope), dtype=jnp.int32) == j
     swept = chosen & sweeps
     z = knot.z + fall * knot.rate
-    knot = _Knot(
+    knot = Knot(
         lam=lam,
         z=jnp.where(swept, jnp.where(active, lam * knot.held, knot.held), z),
         rate=jnp.where(
@@ -151,7 +186,7 @@ def _next_knot(matrix: Array, batch: _Batch, term: Term, slope: Array, last: Arr
         ),
     )
     U = put(batch.U, j, jnp.where(sweeps, 0, at(batch.U, j, 1)), 1)
-    return _Batch(
+    return Batch(
         count=k + 1,
         knot=knot,
         U=put(U, k, jnp.where(chosen, jnp.where(active, 1, -1), column)),
@@ -162,7 +197,7 @@ def _next_knot(matrix: Array, batch: _Batch, term: Term, slope: Array, last: Arr
     )
 
 
-def _interpolate(batch: _Batch, above: Array, lams: Array) -> Array:
+def _interpolate(batch: Batch, above: Array, lams: Array) -> Array:
     """The coefficients at lams, each of which has `above` of the batch's knots before it."""
     before, after = jnp.maximum(above - 1, 0), jnp.minimum(above, batch.count)
     high, low = take(batch.lams, before), take(batch.lams, after)

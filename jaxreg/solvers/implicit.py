@@ -17,6 +17,7 @@ from jaxreg.base.control import in_lanes, when
 from jaxreg.base.derivatives import tangent, with_rule
 from jaxreg.base.tree import Record
 from jaxreg.design import support
+from jaxreg.model.term import CurvedTerm
 from jaxreg.solvers import ridge
 from jaxreg.solvers.problem import Problem
 
@@ -75,38 +76,41 @@ def _rule(x: Array, args: tuple[Optimality, Array], dots: Any) -> Array:
 
 
 class LeastSquares(Record):
-    """The conditions for the Gaussian loss with L1, L2 and bounds, where S is a direct solve.
+    """The conditions for the Gaussian loss and a built-in penalty, where S is a direct solve.
 
-    The support is read from the solution's exact zeros, so that rounding cannot change it.
+    The support, `active` (L, p), is given, so that rounding cannot change it. A curved penalty is
+    smooth there, so it joins the gradient step.
     """
 
     problem: Problem
     lams: Array
     spectrum: ridge.Spectrum | None
+    active: Array
 
     def forward(self, x: Array) -> Array:
         """The gradient step."""
-        return x + self.problem.residual(x)[0]
+        term, v = self.problem.term, x + self.problem.residual(x)[0]
+        return v - term.slope(x, self.lams[:, None]) if isinstance(term, CurvedTerm) else v
 
     def backward(self, v: Array, x: Array) -> Array:
         """The proximal step, on the face where x lies."""
         term, lam = self.problem.term, self.lams[:, None]
-        (l1, l2), (lower, upper) = term.levels(lam), term.bounds
+        l1, l2 = (0.0, 0.0) if isinstance(term, CurvedTerm) else term.levels(lam)
+        lower, upper = term.bounds
         unbounded = v - jnp.clip(v, -l1, l1)
         held = jnp.where((x <= lower) & (unbounded < x * (1 + l2)), lower, jax.lax.stop_gradient(x))
         held = jnp.where((x >= upper) & (unbounded > x * (1 + l2)), upper, held)
-        return jnp.where(term.support(x, lam), (v - l1 * jnp.sign(x)) / (1 + l2), held)
+        return jnp.where(self.active, (v - l1 * jnp.sign(x)) / (1 + l2), held)
 
     def solve(self, x: Array, c: Array) -> Array:
-        """`(Z'Z + diag(l2))^-1 c` on the support."""
+        """`(Z'Z + the penalty's curvature)^-1 c` on the support."""
         design, term = self.problem.design, self.problem.term
         if self.spectrum is not None:
             return ridge.solve(design, self.spectrum, self.lams * term.penalty.mix()[1], c)
 
-        def one(row: tuple[Array, Array, Array]) -> Array:
-            b, lam, rhs = row
-            active, l2 = term.support(b, lam), term.levels(lam)[1]
-            rhs = jnp.where(active, rhs, 0)
-            return when(rhs.any(), partial(support.solve, design, active, l2, exact=True), rhs)
+        def one(row: tuple[Array, Array, Array, Array]) -> Array:
+            b, lam, active, rhs = row
+            bend, rhs = term.curvature(b, lam), jnp.where(active, rhs, 0)
+            return when(rhs.any(), partial(support.solve, design, active, bend, exact=True), rhs)
 
-        return jax.lax.map(one, (x, self.lams, c))
+        return jax.lax.map(one, (x, self.lams, self.active, c))

@@ -15,6 +15,7 @@ from jax import Array
 from jaxreg.base.numerics import ratio
 from jaxreg.base.tree import Record
 from jaxreg.design import support
+from jaxreg.model.curvature import Curvature
 from jaxreg.solvers.problem import Limits, Point, Problem
 
 
@@ -87,7 +88,7 @@ def solve(
         descent = term.descent(b, now.correlation, lam)
         face = term.support(b, lam) | now.joining
         slope, low, high = term.piece(b, descent, l1)
-        direction = support.solve(problem.design, face, l2, descent, spacing=spacing)
+        direction = support.solve(problem.design, face, Curvature(l2), descent, spacing=spacing)
         wall = jnp.where(direction > 0, high, low)
         reach = jnp.where(direction != 0, (wall - b) / direction, jnp.inf)
         crowd = (now.joining.sum() > 1) & (now.bar < 1)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from jaxreg.base.tree import Record, static
+from jaxreg.solvers import curved
 from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.newton import fallback, newton
@@ -10,7 +11,7 @@ from jaxreg.solvers.sweep import Method, Stage
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
-Kind = Literal["ridge", "lasso", "elastic", "custom"]
+Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
 _BATCH_ENTRIES = 2**22  # the size that a batch's largest array may have
 
@@ -31,6 +32,16 @@ class Plan(Record):
         return self.kind == "custom" or not self.gaussian
 
     @property
+    def curved(self) -> bool:
+        """Whether the penalty is `Curved`. The kind "bridge" stands for q > 1 only."""
+        return self.kind in ("concave", "groups", "bridge")
+
+    @property
+    def dense(self) -> bool:
+        """Whether the penalty sets no coefficient to zero."""
+        return self.kind in ("ridge", "bridge")
+
+    @property
     def closed_form(self) -> bool:
         """Whether one decomposition solves it."""
         plain = self.kind == "ridge" and self.gaussian and not self.bounded
@@ -38,7 +49,7 @@ class Plan(Record):
 
     def uses_moments(self, n: int, p: int, count: int) -> bool:
         """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
-        return self.gaussian and p <= n and (count > 1 or p <= 512 or self.kind == "ridge")
+        return self.gaussian and p <= n and (count > 1 or p <= 512 or self.dense)
 
     def batch(self, entries: int) -> int:
         """How many folds or targets to advance together, when each holds this many numbers.
@@ -57,7 +68,7 @@ class Plan(Record):
             method: Method, most: int, block: int, stride: float, **flags: bool
         ) -> list[Stage]:
             widths = [most]
-            if self.kind != "ridge" and (n < p or p > (1024 if count > 1 else 512)):
+            if not self.dense and (n < p or p > (1024 if count > 1 else 512)):
                 width = snug if snug <= 1024 else 512 if count > 1 else 256
                 while 4 * width <= 3 * most and not (self.traced and len(widths) > 1):
                     widths.insert(-1, width)
@@ -69,9 +80,14 @@ class Plan(Record):
                 for width in widths
             ]
 
+        if self.kind == "concave":  # short strides keep to one local minimum
+            method = getattr(curved, "newton" if self.solver == "auto" else self.solver)
+            return ladder(method, p, 25, 0.8, last_resort=True, independent=True)
         if self.solver in ("ista", "fista"):
             return ladder(ista if self.solver == "ista" else fista, p, 20, 0, last_resort=True)
-        finish = ladder(newton, p, 25, 0.5, exact=True, last_resort=True)
+        finish = ladder(
+            curved.newton if self.curved else newton, p, 25, 0.5, exact=True, last_resort=True
+        )
         by_default = self.solver == "auto" and self.kind == "lasso" and self.cpu
         if self.solver != "homotopy" and not by_default:
             return finish

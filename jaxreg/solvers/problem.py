@@ -8,13 +8,14 @@ from jax import Array
 from jaxreg.base.numerics import eps, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Moments, Response
-from jaxreg.model.term import Columns, Term
+from jaxreg.model.curved import Curved
+from jaxreg.model.term import Columns, CurvedTerm, Term
 
 
 class Problem(Record):
     """Minimise `|y - Z b|^2 / 2 + term(b, lam)`, for one training set and one target.
 
-    The penalty is `Elastic` everywhere but in `general`.
+    The penalty is `BuiltIn` everywhere but in `general`.
     """
 
     design: Design
@@ -25,7 +26,8 @@ class Problem(Record):
     @property
     def term(self) -> Term:
         """The penalty, its factors and the bounds."""
-        return Term(self.penalty.given(root(self.response.total)), self.columns)
+        kind = CurvedTerm if isinstance(self.penalty, Curved) else Term
+        return kind(self.penalty.given(root(self.response.total)), self.columns)
 
     @property
     def width(self) -> int:
@@ -50,7 +52,7 @@ class Problem(Record):
         response = self.response.replace(cross=take(self.response.cross, index))
         if as_moments:
             design = Moments(design.gram())
-        return Problem(design, response, self.penalty, self.columns.take(index))
+        return Problem(design, response, self.penalty.take(index), self.columns.take(index))
 
 
 class Point(Record):

@@ -9,6 +9,8 @@ from jax import Array
 from jaxreg.base.control import known, namespace, when
 from jaxreg.base.numerics import eps
 from jaxreg.design import support
+from jaxreg.model.curvature import Curvature
+from jaxreg.model.penalties import Lasso
 from jaxreg.solvers import newton, ridge
 from jaxreg.solvers.certificate import certify
 from jaxreg.solvers.plan import Plan
@@ -29,7 +31,7 @@ def solve(
         solution, unsure = _closed_form(problem, spectrum, lams, limits)
         if plan.solver == "svd":
             return solution
-        return when(known(unsure).any(), partial(_polish, problem, lams, limits, unsure), solution)
+        return when(known(unsure).any(), partial(polish, problem, lams, limits, unsure), solution)
 
     def cold_start(start: Point) -> Progress:
         first, *others = plan.stages(problem.design.shape, len(lams))
@@ -46,7 +48,7 @@ def solve(
     if init is None or plan.solver == "homotopy":
         return cold_start(origin(problem)).solution
     guess = _guess(problem, init, lams)
-    if plan.solver in ("ista", "fista"):
+    if plan.curved or plan.solver in ("ista", "fista"):
         return cold_start(guess).solution
     steps = Stage(newton.newton, problem.width, 1, exact=True, last_resort=plan.solver == "newton")
     if steps.last_resort:
@@ -65,13 +67,12 @@ def origin(problem: Problem) -> Point:
     if columns.free is not None:
         (lower, upper), free = term.bounds, columns.factor == 0
         pinned = columns.replace(lower=jnp.where(free, lower, b), upper=jnp.where(free, upper, b))
-        b, _ = newton.solve(
-            problem.replace(columns=pinned), b, jnp.zeros((), b.dtype), 10**6, support.SELDOM
-        )
+        alone = problem.replace(penalty=Lasso(), columns=pinned)
+        b, _ = newton.solve(alone, b, jnp.zeros((), b.dtype), 10**6, support.SELDOM)
     at_zero = columns.free is None and columns.lower is None
     correlation = problem.response.cross if at_zero else problem.residual(b)[0]
     correlation = jnp.where(jnp.abs(correlation) > problem.noise(b), correlation, 0)
-    return Point(b, jnp.where(term.penalty.mix()[0] > 0, term.entry(b, correlation).max(), jnp.inf))
+    return Point(b, jnp.where(term.penalty.sparse, term.entry(b, correlation).max(), jnp.inf))
 
 
 def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
@@ -87,16 +88,23 @@ def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
     @jax.checkpoint
     def one(row: tuple[Array, Array]) -> Array:
         b, lam = row
-        l2, active = problem.term.levels(lam)[1], problem.term.support(b, lam)
-        return support.hat_trace(problem.design, active, l2)
+        return support.hat_trace(
+            problem.design, problem.term.support(b, lam), _bend(problem, b, lam)
+        )
 
     return jax.lax.map(one, (coef, lams))
 
 
+def _bend(problem: Problem, b: Array, lam: Array) -> Curvature:
+    """A concave penalty's df is the rank of its support, as the lasso's is."""
+    bend = problem.term.curvature(b, lam)
+    return bend if problem.penalty.convex else Curvature(jnp.zeros_like(b))
+
+
 @jax.jit
 def _df(problem: Problem, lams: Array, coef: Array) -> Array:
-    term, traces = problem.term, hat_traces(problem, lams, coef)
-    shrunk = term.support(coef, lams[:, None]) & (term.levels(lams[:, None])[1] > 0)
+    traces, bend = hat_traces(problem, lams, coef), jax.vmap(_bend, (None, 0, 0))
+    shrunk = problem.term.support(coef, lams[:, None]) & (bend(problem, coef, lams).diagonal > 0)
     return jnp.where(shrunk.any(1), traces, jnp.round(traces))
 
 
@@ -118,7 +126,7 @@ def _closed_form(
 
 
 @jax.jit
-def _polish(
+def polish(
     problem: Problem, lams: Array, limits: Limits, unsure: Array, rough: Solution
 ) -> Solution:
     """Newton steps from each answer that failed its certificate."""

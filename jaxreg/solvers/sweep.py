@@ -146,7 +146,7 @@ def _attempt(
         start = start.replace(coef=take(start.coef, index))
 
     b, n_iter = stage.method(part, start, lams, limits)
-    dust = (jnp.abs(b) <= part.noise(b)[:, None]) & (part.term.levels(lam)[0] > 0)
+    dust = (jnp.abs(b) <= part.noise(b)[:, None]) & part.term.kinked(lam)
     b = part.term.clip(jnp.where(dust, 0, b))
     df = jnp.full_like(lams, jnp.nan)
     if stage.independent:

@@ -1,0 +1,79 @@
+"""A penalty's second derivative on the support."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import ratio, root, take
+from jaxreg.base.tree import Record
+
+
+class Partition(Record):
+    """Columns in groups. `ids` (p,) numbers each column's group, from 0 to less than p."""
+
+    ids: Array
+
+    def total(self, x: Array) -> Array:
+        """For each entry of x (..., p), the sum over its group."""
+        return take(jnp.zeros_like(x).at[..., self.ids].add(x, mode="drop"), self.ids, -1)
+
+    def take(self, index: Array) -> "Partition":
+        """Some of the columns."""
+        ids, places = take(self.ids, index), jnp.arange(len(index), dtype=self.ids.dtype)
+        return Partition(take(jnp.zeros_like(self.ids).at[ids].max(places), ids))
+
+
+class Curvature(Record):
+    """The matrix `D^(1/2) (I - sum_g u_g u_g') D^(1/2)`, which is just D without groups.
+
+    Attributes:
+        diagonal: D, (p,). Negative where a penalty is concave.
+        radial: the unit vectors u_g side by side, (p,). A norm does not bend along them.
+    """
+
+    diagonal: Array
+    radial: Any = None
+    groups: Partition | None = None
+
+    def take(self, index: Array) -> "Curvature":
+        """Some of the columns."""
+        some = jax.tree.map(lambda x: take(x, index), self.replace(groups=None))
+        return some.replace(groups=self.groups and self.groups.take(index))
+
+    def within(self, mask: Array) -> "Curvature":
+        """The identity outside the mask."""
+        radial = None if self.groups is None else jnp.where(mask, self.radial, 0)
+        return Curvature(jnp.where(mask, self.diagonal, 1), radial, self.groups)
+
+    def times(self, x: Array) -> Array:
+        """The product with each row of x (..., p)."""
+        if self.groups is None:
+            return self.diagonal * x
+        flat = root(self.diagonal) * self.radial
+        return self.diagonal * x - flat * self.groups.total(flat * x)
+
+    def matrix(self) -> Array:
+        """The whole matrix."""
+        matrix = jnp.eye(len(self.diagonal), dtype=self.diagonal.dtype) * self.diagonal
+        if self.groups is None:
+            return matrix
+        flat, ids = root(self.diagonal) * self.radial, self.groups.ids
+        return matrix - jnp.where(ids[:, None] == ids, flat[:, None] * flat, 0)
+
+    def floored(self, floor: float) -> "Curvature":
+        """With no flat direction. The floor guards against rounding, so derivatives ignore it."""
+        lift = jnp.where(jnp.abs(self.diagonal) < floor, floor - self.diagonal, 0)
+        diagonal = self.diagonal + jax.lax.stop_gradient(lift)
+        if self.groups is None:
+            return Curvature(diagonal)
+        kept = root(1 - floor * self.groups.total(self.radial**2 / diagonal))
+        return Curvature(diagonal, self.radial * jax.lax.stop_gradient(kept), self.groups)
+
+    def solve(self, x: Array) -> Array:
+        """The inverse of `times`, once floored."""
+        if self.groups is None:
+            return x / self.diagonal
+        flat, left = self.radial / root(self.diagonal), 1 - self.groups.total(self.radial**2)
+        return x / self.diagonal + flat * ratio(self.groups.total(flat * x), left)
