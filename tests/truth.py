@@ -71,7 +71,7 @@ def penalty_value(penalty, c, level):
 def least_squares(X, y, columns, w=None):
     """The RSS and the rank of a fit with an intercept, and all p coefficients."""
     w, columns, coef = np.ones(len(y)) if w is None else w, list(columns), np.zeros(X.shape[1])
-    Z, r = (np.sqrt(w) * (x - w @ x / w.sum()).T for x in (X[:, columns], y))
+    Z, r = (np.sqrt(w) * (x - w @ x / w.sum()).T for x in ((X - X[0])[:, columns], y))
     coef[columns], _, rank, _ = np.linalg.lstsq(Z.T, r, rcond=1e-10)
     return np.sum((r - coef[columns] @ Z) ** 2), rank, coef
 

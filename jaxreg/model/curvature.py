@@ -26,16 +26,18 @@ class Partition(Record):
 
 
 class Curvature(Record):
-    """The matrix `D^(1/2) (I - sum_g u_g u_g') D^(1/2)`, which is just D without groups.
+    """The matrix `D^(1/2) (I - sum_g (1 - kept) u_g u_g') D^(1/2)`, or just D without groups.
 
     Attributes:
         diagonal: D, (p,). Negative where a penalty is concave.
         radial: the unit vectors u_g side by side, (p,). A norm does not bend along them.
+        kept: None for 0, or (p,), the little that a floor leaves in those directions.
     """
 
     diagonal: Array
     radial: Any = None
     groups: Partition | None = None
+    kept: Any = None
 
     def take(self, index: Array) -> "Curvature":
         """Some of the columns."""
@@ -51,7 +53,7 @@ class Curvature(Record):
         """The product with each row of x (..., p)."""
         if self.groups is None:
             return self.diagonal * x
-        flat = root(self.diagonal) * self.radial
+        flat = self._flat
         return self.diagonal * x - flat * self.groups.total(flat * x)
 
     def matrix(self) -> Array:
@@ -59,7 +61,7 @@ class Curvature(Record):
         matrix = jnp.eye(len(self.diagonal), dtype=self.diagonal.dtype) * self.diagonal
         if self.groups is None:
             return matrix
-        flat, ids = root(self.diagonal) * self.radial, self.groups.ids
+        flat, ids = self._flat, self.groups.ids
         return matrix - jnp.where(ids[:, None] == ids, flat[:, None] * flat, 0)
 
     def floored(self, floor: float) -> "Curvature":
@@ -68,12 +70,16 @@ class Curvature(Record):
         diagonal = self.diagonal + jax.lax.stop_gradient(lift)
         if self.groups is None:
             return Curvature(diagonal)
-        kept = root(1 - floor * self.groups.total(self.radial**2 / diagonal))
-        return Curvature(diagonal, self.radial * jax.lax.stop_gradient(kept), self.groups)
+        kept = jnp.minimum(floor * self.groups.total(self.radial**2 / diagonal), 1)
+        return Curvature(diagonal, self.radial, self.groups, jax.lax.stop_gradient(kept))
 
     def solve(self, x: Array) -> Array:
         """The inverse of `times`, once floored."""
         if self.groups is None:
             return x / self.diagonal
-        flat, left = self.radial / root(self.diagonal), 1 - self.groups.total(self.radial**2)
-        return x / self.diagonal + flat * ratio(self.groups.total(flat * x), left)
+        flat, gain = self.radial / root(self.diagonal), ratio(1 - self.kept, self.kept)
+        return x / self.diagonal + gain * flat * self.groups.total(flat * x)
+
+    @property
+    def _flat(self) -> Array:
+        return root(self.diagonal * (1 if self.kept is None else 1 - self.kept)) * self.radial

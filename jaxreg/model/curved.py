@@ -52,6 +52,10 @@ class Curved(BuiltIn):
         """The entries about which the penalty is twice differentiable."""
         return c != 0
 
+    def keenness(self, c: Array, move: Array) -> Array:
+        """The size of each entry's move, shared among entries that can only move together."""
+        return move
+
     def slope(self, c: Array, level: Array) -> Array:
         """The gradient, at those entries."""
         return jax.grad(lambda c: self.value(c, level).sum())(c)

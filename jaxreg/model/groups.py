@@ -113,6 +113,10 @@ class Norms(Curved):
         """The nonzero groups, less their zeros if there is an L1 term."""
         return (c != 0) | ((self.l1 == 0) & (self._length(c) > 0))
 
+    def keenness(self, c: Array, move: Array) -> Array:
+        """A group at zero moves whole."""
+        return jnp.where(self._length(c) > 0, move, self._length(move))
+
     def slope(self, c: Array, level: Array) -> Array:
         """The gradient, at those entries."""
         return level * (self.l1 * jnp.sign(c) + self._l2 * ratio(c, self._length(c)))

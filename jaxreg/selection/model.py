@@ -160,6 +160,8 @@ def _decompose(model: Model, least: Array | float) -> ridge.Spectrum:
 def _default_grid(model: Model) -> Array:
     job, problem = model.job, model.problem
     if model.spectrum is not None:
+        if model.spectrum.free is not None:
+            problem = model.replace(training=model.training.as_rows()).problem
         return grid.ridge_grid(problem, model.spectrum, job.count)
     if job.loss is not None:
         problem = general.linearized(model.regression, job.limits)

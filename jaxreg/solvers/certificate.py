@@ -64,7 +64,7 @@ def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None)
         if index is not None:
             outside = (move > 4 * noise).at[:, index].set(False).any(1)
         gap = ratio(move.max(1), length, move.max(1))
-        gap = _conjugate_gap(problem, b, lam, dual, rss - gain, gain) if has_dual else gap
+        gap = _conjugate_gap(problem, b, lam, dual, rss - gain, gain, move) if has_dual else gap
         return Certificate(gap, ratio(worst, problem.size(b), worst), outside, correlation, rss)
     most = jnp.ones_like(rss) if index is None else _room(problem, index, dual, lams, noise)
     gap = _duality_gap(part, b, lams, inside(dual), rss - gain, gain, most)
@@ -83,20 +83,25 @@ def _room(problem: Problem, index: Array, correlation: Array, lams: Array, noise
 
 
 def _conjugate_gap(
-    problem: Problem, b: Array, lam: Array, correlation: Array, rss: Array, gain: Array
+    problem: Problem, b: Array, lam: Array, correlation: Array, rss: Array, gain: Array, move: Array
 ) -> Array:
-    """As `_duality_gap`, for a convex `Curved` penalty."""
+    """As `_duality_gap`, for a convex `Curved` penalty. A column without a dual adds its `move`."""
     term, null, noise = problem.term, problem.response.total, problem.noise(b)[:, None]
     scale, level = term.columns.scale, lam * term.columns.factor
     sure = correlation - jnp.clip(correlation, -noise, noise)
-    shrink = jnp.ones_like(rss)
+    shrink, penalized = jnp.ones_like(rss), level > 0
     if term.penalty.sparse:
         entry = term.entry(jnp.zeros_like(b), sure).max(1)
         shrink = jnp.where((entry <= lam[:, 0]) | (lam[:, 0] == 0), 1, lam[:, 0] / entry)
-    best = term.clip(term.penalty.conjugate(sure / scale, level) / scale)
+    else:  # The conjugate can be very steep, so stay short of it. Rounding may hide the penalty.
+        largest = jnp.maximum(jnp.abs(b).max(1, keepdims=True), root(null))
+        steepest = term.slope(largest * jnp.ones_like(b), lam)
+        penalized = steepest > 1000 * noise
+        shrink = jnp.where(penalized, ratio(steepest, jnp.abs(sure), 1), 1).min(1, initial=1)
+    best = term.clip(term.penalty.conjugate(shrink[:, None] * sure / scale, level) / scale)
     young = term.value(b, lam) - term.value(best, lam) - shrink[:, None] * correlation * (b - best)
-    absolute = gain + (1 - shrink) ** 2 * rss + 2 * jnp.where(level > 0, young, 0).sum(1)
-    stationarity = jnp.where(level > 0, 0, jnp.abs(term.clip(b + correlation) - b)).max(1)
+    absolute = gain + (1 - shrink) ** 2 * rss + 2 * jnp.where(penalized, young, 0).sum(1)
+    stationarity = jnp.where(penalized, 0, move).max(1)
     null = jnp.where(null > 0, null, rss + 2 * term.value(b, lam).sum(1))
     gap = ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
     return jnp.maximum(gap, 0)

@@ -29,6 +29,8 @@ class _Iterate(Record):
         blocked: the last Newton step met a wall, so the support is still shrinking.
         cautious: the objective was not convex on the support, so the next step ignores concavity.
         curvature: FISTA's estimate for the loss.
+        bar: the share of the keenest move that a held column needs in order to join FISTA. It
+            rises while those that join get in each other's way.
     """
 
     b: Array
@@ -37,6 +39,7 @@ class _Iterate(Record):
     blocked: Array
     cautious: Array
     curvature: Array
+    bar: Array
 
 
 Step = Callable[[Problem, Array, _Iterate], _Iterate]
@@ -51,9 +54,9 @@ def _path(
     budget = jnp.minimum(limits.max_iter, 300 + 4 * min(problem.design.shape))
 
     def advance(
-        history: tuple[Point, Point, Array], lam: Array
-    ) -> tuple[tuple[Point, Point, Array], tuple[Array, Array]]:
-        older, last, curvature = history
+        history: tuple[Point, Point, Any], lam: Array
+    ) -> tuple[tuple[Point, Point, Any], tuple[Array, Array]]:
+        older, last, learned = history
         b = last.coef
         if term.penalty.convex:  # extrapolate the path
             b += jnp.minimum(ratio(last.lam - lam, older.lam - last.lam), 1) * (b - older.coef)
@@ -63,16 +66,22 @@ def _path(
             before, count, _ = state
             now = _measured(problem, lam, refine(problem, lam, explore(problem, lam, before)))
             worst, size = now.move.max(), problem.size(now.b)
-            stalled = (worst > before.move.max() / 2) & (worst < eps(b) ** 0.7 * size)
-            return now, count + 1, ~stalled & (worst > eps(b) ** 0.8 * size)
+            stalled = (worst > before.move.max() / 2) & (worst < 16 * problem.noise(now.b))
+            enough = jnp.minimum(
+                eps(b) ** 0.8 * size, eps(b) ** 0.5 * jnp.abs(now.correlation).max()
+            )
+            return now, count + 1, ~stalled & (worst > jnp.maximum(enough, problem.noise(now.b)))
 
         no = jnp.array(False)
-        first = _measured(problem, lam, _Iterate(b, problem.residual(b)[0], b, no, no, curvature))
+        first = _measured(problem, lam, _Iterate(b, problem.residual(b)[0], b, no, no, *learned))
         state = first, jnp.int32(0), first.move.max() > problem.noise(b)
         found, count, _ = jax.lax.while_loop(lambda s: s[2] & (s[1] < budget), round_, state)
-        return (last, Point(found.b, jnp.minimum(lam, last.lam)), found.curvature), (found.b, count)
+        point = Point(found.b, jnp.minimum(lam, last.lam))
+        return (last, point, (found.curvature, found.bar)), (found.b, count)
 
-    return jax.lax.scan(advance, (start, start, jnp.ones((), lams.dtype)), lams)[1]
+    return jax.lax.scan(
+        advance, (start, start, (jnp.ones((), lams.dtype), jnp.zeros((), lams.dtype))), lams
+    )[1]
 
 
 def _by_column(problem: Problem, lam: Array, now: _Iterate) -> _Iterate:
@@ -105,9 +114,12 @@ def _by_column(problem: Problem, lam: Array, now: _Iterate) -> _Iterate:
 
 def _iterate(count: int, accelerate: bool, problem: Problem, lam: Array, now: _Iterate) -> _Iterate:
     """Some proximal gradient iterations."""
+    term = _term(problem)
+    keenness = jnp.where(now.b == 0, term.penalty.keenness(now.b, now.move), 0)
+    allowed = (now.b != 0) | (keenness >= now.bar * keenness.max())
     b, _, step = descend(
         descent=lambda b: problem.residual(b)[0],
-        prox=lambda v, step: problem.term.prox(v, step, lam),
+        prox=lambda v, step: term.prox(jnp.where(allowed, v, 0), step, lam),
         solved=lambda b, _: jnp.zeros(1, bool),
         x=now.b[None],
         max_iter=jnp.where(now.blocked, 0, count).astype(jnp.int32),
@@ -145,10 +157,12 @@ def _newton(spacing: float, problem: Problem, lam: Array, now: _Iterate) -> _Ite
     length, moved, correlation, good = jax.lax.while_loop(
         lambda state: ~state[3] & (state[0] > 1e-4 * jnp.minimum(nearest, 1)), attempt, state
     )
+    blocked = good & (length >= nearest)
     return now.replace(
+        bar=jnp.clip(now.bar + jnp.where(blocked, now.blocked / 4, ~now.blocked / -8), 0, 1),
         b=jnp.where(good, moved, b),
         correlation=jnp.where(good, correlation, now.correlation),
-        blocked=good & (length >= nearest),
+        blocked=blocked,
         cautious=saddle,
     )
 

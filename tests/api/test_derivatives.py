@@ -10,6 +10,7 @@ from jax.test_util import check_grads
 
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
+from jaxreg.model.penalties import Elastic
 from tests.truth import A, check_derivatives, close, problem
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -68,10 +69,32 @@ def test_leave_one_out_on_wide_data():
     check_derivatives(lambda args: call(jaxreg.cv, Ridge, args, folds="loo").error, args)
 
 
-def test_check_grads():
-    args = everything(TALL, bounded=True)
-    coef = jax.jit(lambda args: call(jaxreg.path, ElasticNet, args, solver="fista", tol=1e-24).coef)
-    check_grads(coef, (args,), order=2, modes=["fwd", "rev"], eps=1e-5)
+ITERATIVE = ["auto", "ista", "fista"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "solver"),
+    [
+        *itertools.product([lambda _: Ridge()], ["svd", "newton", "ista", "fista"]),
+        *itertools.product([lambda _: Lasso()], ["homotopy", "newton", "ista", "fista"]),
+        *itertools.product([ElasticNet], ITERATIVE),
+        *itertools.product([lambda x: jaxreg.MCP(20 * x)], ["auto", "fista"]),
+        (lambda x: jaxreg.SCAD(20 * x), "auto"),
+        (lambda _: jaxreg.Bridge(0.7), "auto"),
+        (lambda _: jaxreg.Bridge(1.5), "auto"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else type(x(0.5)).__name__,
+)
+def test_check_grads_in_every_argument(make, solver):
+    def coef(args):
+        options = {name: x for name, x in args.items() if name != "l1_ratio"}
+        tol = 1e-24 if solver in ITERATIVE[1:] and isinstance(make(0.5), Elastic) else None
+        return jaxreg.path(penalty=make(args["l1_ratio"]), solver=solver, tol=tol, **options).coef
+
+    args = everything(TALL, bounded=solver != "svd")
+    check_grads(jax.jit(coef), (args,), order=2, modes=["fwd", "rev"], eps=1e-5)
+    jax.clear_caches()
 
 
 @pytest.mark.parametrize(

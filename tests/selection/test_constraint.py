@@ -21,7 +21,7 @@ from tests.truth import (
 )
 def test_the_bound_is_met_at_an_optimum(penalty, shape):
     X, y = problem(shape)
-    for units, bound in [(1, 1e-4), (1, 0.1), (1, 0.5), (1e6, 1e5)]:
+    for units, bound in [(1, 1e-4), (1, 0.05), (1, 0.2), (1e6, 1e5)]:
         fit = jaxreg.fit(X, units * y, penalty, bound=bound)
         close(penalty_value(penalty, fit.coef * X.std(0), 1).sum(), bound, 1e-9)
         assert violation(X, units * y, fit) < 1e-10

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import jaxreg
 from jaxreg import MCP, SCAD, Bridge, GroupLasso
@@ -102,6 +103,34 @@ def test_group_lasso_with_signs_and_a_free_group():
     for fit in jaxreg.path(X, -y, penalty, 10, penalty_factor=factor, bounds=(0, None)):
         assert fit.coef.min() >= 0
         assert_groups_are_optimal(X, -y, fit, factor, positive=True)
+
+
+def test_an_infinite_factor_leaves_a_group_out():
+    X, y = problem()
+    penalty, factor = GroupLasso(list("aabbcc")), np.array([1, 1, np.inf, np.inf, 0, 0])
+    path = jaxreg.path(X, y, penalty, 10, penalty_factor=factor, bounds=(0, None))
+    assert path.coef[:, :2].any()
+    for fit in path:
+        assert not fit.coef[2:4].any()
+        assert_groups_are_optimal(X, y, fit, factor.clip(0, 1e9), positive=True)
+
+
+def test_group_df_with_more_columns_than_rows():
+    X, y = problem(WIDE)
+    fit = jaxreg.path(X, y, GroupLasso(np.arange(300) // 10), 30)[-1]
+    Z, c = ((X - X.mean(0)) / X.std(0))[:, fit.coef != 0], (fit.coef * X.std(0))[fit.coef != 0]
+    blocks = [(np.eye(10) - np.outer(g, g) / (g @ g)) / np.sqrt(g @ g) for g in c.reshape(-1, 10)]
+    bend = len(y) * fit.lam * 10**0.5 * scipy.linalg.block_diag(*blocks)
+    assert len(c) > len(y)
+    close(fit.df, 1 + np.trace(Z @ np.linalg.solve(Z.T @ Z + bend, Z.T)), 1e-6)
+
+
+def test_sparse_groups_on_nearly_collinear_columns():
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 60)
+    X = rng.normal(size=(80, 12)) / 3.0 ** np.arange(12) @ np.cos(np.outer(np.arange(12), 3 * t))
+    y = X[:, 10] - 2 * X[:, 14] + X[:, 20] + 1e-3 * rng.normal(size=80)
+    for fit in jaxreg.path(X, y, GroupLasso(np.arange(60) // 4, 0.5), 30):
+        assert_groups_are_optimal(X, y, fit)
 
 
 def test_group_df_is_the_divergence_of_the_fit():
