@@ -2,13 +2,14 @@
 
 from typing import Any, get_args
 
+import jax
 import numpy as np
 
 from jaxreg.base.control import is_tracer
 from jaxreg.inputs import arrays
 from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.options import Options
-from jaxreg.model.curved import MCP, SCAD, Bridge, Curved
+from jaxreg.model.curved import Bridge, Curved
 from jaxreg.model.groups import GroupLasso, Norms
 from jaxreg.model.penalties import BuiltIn, Elastic, ElasticNet, Lasso, Mix, Ridge
 from jaxreg.model.term import Columns
@@ -25,7 +26,7 @@ def read_plan(
     solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
     penalty = _simplest(penalty, columns)
     unpenalized = isinstance(penalty, BuiltIn) and isinstance(lams, np.ndarray) and not lams.any()
-    if solver == "auto" and tall and unpenalized:
+    if solver == "auto" and tall and unpenalized and options.get("blend") is None:
         penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
     bounded, gaussian = columns.lower is not None, not callable(options.get("loss"))
     plan = Plan(solver, _kind(penalty), bounded, edge.traced, edge.platform == "cpu", gaussian)
@@ -57,8 +58,8 @@ def read_limits(tol: Any, max_iter: Any, max_features: Any, edge: Boundary) -> L
 def _simplest(penalty: Any, columns: Columns) -> Any:
     if isinstance(penalty, Bridge):
         return {1.0: Lasso(), 2.0: Mix(0.0, 2.0)}.get(penalty.q, penalty)
-    if isinstance(penalty, MCP | SCAD):
-        return penalty.replace(gamma=penalty.gamma * 1.0)
+    if isinstance(penalty, Curved):
+        return jax.tree.map(lambda x: x * 1.0, penalty)
     if isinstance(penalty, GroupLasso):
         return _norms(penalty, columns)
     if not isinstance(penalty, ElasticNet):

@@ -17,7 +17,7 @@ class Partition(Record):
 
     def total(self, x: Array) -> Array:
         """For each entry of x (..., p), the sum over its group."""
-        return take(jnp.zeros_like(x).at[..., self.ids].add(x, mode="drop"), self.ids, -1)
+        return take(jax.ops.segment_sum(x.T, self.ids, len(self.ids)), self.ids).T
 
     def take(self, index: Array) -> "Partition":
         """Some of the columns."""

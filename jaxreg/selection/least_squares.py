@@ -71,21 +71,17 @@ def refit(
     data: Reduced, subsets: Sequence[Sequence[int]], criteria: bool
 ) -> tuple[paths.Estimates, paths.Overall]:
     """The least-squares fit on each subset. An aliased column gets 0."""
-    coef, rank = np.zeros((len(subsets), len(data.Z))), np.zeros(len(subsets))
-    gap, rss = np.zeros_like(rank), np.zeros_like(rank)
+    used = np.unique(np.concatenate([[0], *subsets]).astype(int))
+    fit, Z, y = Sweeps(data.replace(Z=data.Z[used])), data.Z[used], data.y
+    coef, (rank, gap, rss) = np.zeros((len(subsets), len(data.Z))), np.zeros((3, len(subsets)))
     for i, subset in enumerate(subsets):
-        columns = list(subset)
-        while True:
-            R = triangular(np.vstack([data.Z[columns], data.y]).T)
-            small = np.flatnonzero(np.abs(np.diag(R[:, :-1])) <= data.tol)
-            if not small.size:
-                break
-            del columns[small[0]]
-        rank[i] = k = len(columns)
-        coef[i, columns] = scipy.linalg.solve_triangular(R[:k, :k], R[:k, -1])
-        residual = data.y - coef[i, columns] @ data.Z[columns]
-        rss[i] = residual @ residual
-        gap[i] = np.abs(data.Z[columns] @ residual).max(initial=0) / (np.linalg.norm(data.y) or 1)
+        fit.move_to(np.searchsorted(used, subset))
+        columns, duals = Z[fit.active], fit.vectors[fit.active]
+        b = duals @ y
+        b += duals @ (y - b @ columns)
+        residual = y - b @ columns
+        coef[i, used[fit.active]], rank[i], rss[i] = b, len(b), residual @ residual
+        gap[i] = np.abs(columns @ residual).max(initial=0) / (np.linalg.norm(y) or 1)
     model = data.model.with_lams(np.zeros_like(rank))
     found: Any = coef / data.n**0.5, rss / data.n, gap, np.zeros(len(rank), np.int32), rank
     return paths.report(model, Solution(*found)), paths.overall(model, criteria)
@@ -132,6 +128,13 @@ class Sweeps:
             _, d, turn = np.linalg.svd(self.data.Z[idle] @ basis.T)
             basis = turn[np.sum(d > tol) :] @ basis
         return len(basis), float(np.sum((basis @ self.data.y) ** 2))
+
+    def move_to(self, columns: np.ndarray) -> None:
+        """Make these the active columns, less each that is aliased with those before it."""
+        for j in np.setdiff1d(np.flatnonzero(self.active), columns):
+            self.sweep(j)
+        for j in columns[~self.active[columns]]:
+            self.sweep(j)
 
     def sweep(self, j: int | np.integer) -> None:
         """Move column j to the other side, unless it is inactive and aliased."""

@@ -1,12 +1,13 @@
 """The path on all rows, with the statistics that criteria need."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import known, when
+from jaxreg.base.control import known, one_blas_thread, when
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, eps, ratio, root
 from jaxreg.base.tree import Record
@@ -61,7 +62,9 @@ class Overall(Record):
 def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, Overall]:
     """Solve the job on all its rows."""
     model = prepare(job, job.data.weight)
-    return model.per_target(estimate, init, progress=True), overall(model, criteria)
+    with one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext():
+        found = jax.block_until_ready(model.per_target(estimate, init, progress=True))
+    return found, overall(model, criteria)
 
 
 def knot_path(job: Job, drops: bool, max_steps: int) -> tuple[Any, tuple[Estimates, Overall]]:

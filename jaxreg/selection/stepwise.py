@@ -66,8 +66,7 @@ def stepwise(job: Job, search: Search) -> Outcome:
     protected_first = np.argsort(search.droppable[search.term], kind="stable")
     aliased = np.zeros(len(data.Z), bool)
     while True:
-        for j in protected_first[(model[search.term] & ~fit.active)[protected_first]]:
-            fit.sweep(j)
+        fit.move_to(protected_first[model[search.term[protected_first]]])
         if not tables:  # a term with nothing of its own does not start
             aliased = model[search.term] & ~fit.active
             model &= ~search.droppable | (np.bincount(search.term, fit.active) > 0)
@@ -76,8 +75,6 @@ def stepwise(job: Job, search: Search) -> Outcome:
         if table.term[0] < 0 or len(tables) > search.max_steps:
             break
         model = model ^ (np.arange(len(model)) == table.term[0])
-        for j in np.flatnonzero(fit.active & ~model[search.term]):
-            fit.sweep(j)
     aliased = ~fit.active & (aliased | ~fit.changes()[0])
     found = least_squares.refit(data, [np.flatnonzero(fit.active).tolist()], criteria=False)
     return Outcome(tables, aliased, saturated, found)

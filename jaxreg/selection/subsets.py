@@ -7,6 +7,7 @@ each column and each pair, which ranks every child's list and bounds what the ch
 Nodes of one shape are decomposed together.
 """
 
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -30,7 +31,8 @@ class _Nodes(Record):
         matrix: (B, r, m + 1), the open columns and y, less what the fixed columns fit.
         open: (B, m), their numbers.
         fixed, count: (B, K) and (B,), the fixed columns and how many there are.
-        bound: (B, K + 1), the least RSS that the node could reach at each size.
+        bound: (B, K + 1), the least RSS that the node could reach at each size, by adding two
+            or more columns.
     """
 
     matrix: Any
@@ -91,29 +93,42 @@ def _root(data: Reduced, force: tuple[int, ...], most: int) -> _Nodes:
         order += ranked[: 1 if len(order) < len(force) + most else None].tolist()
         fit.sweep(ranked[0])
     order = order[len(force) :]
-    nothing = np.zeros((1, most), int), np.zeros(1, int), np.zeros((1, most + 1))
-    nothing[2][0, 0] = np.inf
-    return _Nodes(columns[[*order, -1]].T[None], np.array([order]), *nothing)
+    fixed, bound = np.zeros((1, most), int), np.where(np.arange(most + 1) < 2, np.inf, 0)
+    matrix = columns[[*order, -1]].T
+    return _Nodes(matrix[None], np.array([order]), fixed, np.zeros(1, int), bound[None])
 
 
 def _search(root: _Nodes, best: _Best, tol: float, deadline: float) -> list[_Nodes]:
-    """Explore until the deadline, and return the nodes that are left."""
-    waiting: dict[tuple[int, int], list[_Nodes]] = defaultdict(list)
-    entries: dict[tuple[int, int], int] = defaultdict(int)
-    nodes = root
-    while True:
-        for children in _expand(nodes, best, tol) if len(nodes.count) else ():
-            shape = children.matrix.shape[:0:-1]
-            waiting[shape].append(children)
-            entries[shape] += children.matrix.size
-        if not waiting or time.monotonic() > deadline:
-            return [nodes for group in waiting.values() for nodes in group]
-        # The widest nodes go first, so that batches fill. To save memory, a full one goes next.
+    """Explore until the deadline, and return the nodes that are not finished.
+
+    The widest nodes go first, so that batches fill. But a full batch goes before any more children
+    are made, which bounds the memory.
+    """
+    waiting: dict[tuple[int, ...], list[_Nodes]] = defaultdict(list)
+    entries: dict[tuple[int, ...], int] = defaultdict(int)
+    parents: list[tuple[_Nodes, Iterator[_Nodes], _Nodes]] = []
+
+    def resume(nodes: _Nodes, children: Iterator[_Nodes]) -> None:
+        if (upcoming := next(children, None)) is not None:
+            parents.append((nodes, children, upcoming))
+
+    resume(root, _expand(root, best, tol))
+    while (waiting or parents) and time.monotonic() < deadline:
         full = [shape for shape in waiting if entries[shape] >= _BATCH_ENTRIES]
+        if parents and not full:
+            nodes, children, upcoming = parents.pop()
+            shape = upcoming.matrix.shape[:0:-1]
+            waiting[shape].append(upcoming)
+            entries[shape] += upcoming.matrix.size
+            resume(nodes, children)
+            continue
         shape = min(full) if full else max(waiting)
         del entries[shape]
         nodes = jax.tree.map(lambda *x: np.concatenate(x), *waiting.pop(shape))
-        nodes = nodes.some(best.beaten_by(nodes.bound).any(1))
+        if (hopeful := best.beaten_by(nodes.bound).any(1)).any():
+            nodes = nodes.some(hopeful)
+            resume(nodes, _expand(nodes, best, tol))
+    return [*(nodes for nodes, _, _ in parents), *itertools.chain(*waiting.values())]
 
 
 def _expand(nodes: _Nodes, best: _Best, tol: float) -> Iterator[_Nodes]:
@@ -127,7 +142,7 @@ def _expand(nodes: _Nodes, best: _Best, tol: float) -> Iterator[_Nodes]:
 
     floor, cost = _bounds(R, sound, min(depth, m - 2))
     sizes = np.arange(most + 1)
-    for i in range(min(depth - 1, m - 2)):
+    for i in reversed(range(min(depth - 1, m - 2))):
         count, left = nodes.count + i, m - i - 1
         rows = np.flatnonzero(independent[:, i] & (count + 2 <= most))
         rows = rows[floor[rows, i] < best.rss[count[rows] + 2]]

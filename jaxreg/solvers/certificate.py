@@ -97,7 +97,10 @@ def _conjugate_gap(
         largest = jnp.maximum(jnp.abs(b).max(1, keepdims=True), root(null))
         steepest = term.slope(largest * jnp.ones_like(b), lam)
         penalized = steepest > 1000 * noise
-        shrink = jnp.where(penalized, ratio(steepest, jnp.abs(sure), 1), 1).min(1, initial=1)
+        unbounded = jnp.isinf(jnp.where(sure > 0, term.bounds[1], term.bounds[0]))
+        shrink = jnp.where(penalized & unbounded, ratio(steepest, jnp.abs(sure), 1), 1).min(
+            1, initial=1
+        )
     best = term.clip(term.penalty.conjugate(shrink[:, None] * sure / scale, level) / scale)
     young = term.value(b, lam) - term.value(best, lam) - shrink[:, None] * correlation * (b - best)
     absolute = gain + (1 - shrink) ** 2 * rss + 2 * jnp.where(penalized, young, 0).sum(1)

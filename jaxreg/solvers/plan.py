@@ -51,6 +51,10 @@ class Plan(Record):
         """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
         return self.gaussian and p <= n and (count > 1 or p <= 512 or self.dense)
 
+    def small_factors(self, n: int, p: int) -> bool:
+        """Whether small factorizations alternate with large products, and should yield the cores."""
+        return n < p and (self.curved or self.kind == "elastic") and not self.traced
+
     def batch(self, entries: int) -> int:
         """How many folds or targets to advance together, when each holds this many numbers.
 

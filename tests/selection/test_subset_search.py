@@ -129,6 +129,13 @@ def test_out_of_time_the_best_so_far_is_not_called_proven():
     assert found.rss[-1] <= forward.fit.deviance * (1 + 1e-9)
 
 
+def test_small_batches_find_the_same_subsets(monkeypatch):
+    X, y = problem((40, 14), correlation=0.9)
+    expected = jaxreg.best_subset(X, y)
+    monkeypatch.setattr("jaxreg.selection.subsets._BATCH_ENTRIES", 1)
+    assert jaxreg.best_subset(X, y).subsets == expected.subsets
+
+
 @pytest.mark.parametrize(
     ("verb", "options", "message"),
     [

@@ -107,6 +107,7 @@ def test_group_lasso_with_signs_and_a_free_group():
 
 def test_an_infinite_factor_leaves_a_group_out():
     X, y = problem()
+    y += X[:, 0] + X[:, 2]
     penalty, factor = GroupLasso(list("aabbcc")), np.array([1, 1, np.inf, np.inf, 0, 0])
     path = jaxreg.path(X, y, penalty, 10, penalty_factor=factor, bounds=(0, None))
     assert path.coef[:, :2].any()
