@@ -6,7 +6,7 @@ demo: .venv/installed
 	.venv/bin/python -m jaxreg
 
 test: .venv-dev/installed
-	.venv-dev/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	.venv-dev/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check

@@ -70,8 +70,10 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     full = prepare(job, job.data.weight, everything)
     job = full.job
 
-    def scores() -> Scores:
-        found = by_leverage(full, scheme) if scheme.by_leverage else refits(job, scheme, blocks)
+    def scores(gap: Array | None = None) -> Scores:
+        found = (
+            by_leverage(full, scheme, gap) if scheme.by_leverage else refits(job, scheme, blocks)
+        )
         error, se = pool(found.errors, scheme.folds.totals(job.data.weight))
         xp = namespace(error)
         lams = xp.broadcast_to(xp.tile(known(job.lams), error.shape[-1] // job.count), error.shape)
@@ -80,6 +82,9 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     def on_all_rows(model: Model) -> tuple[paths.Estimates, paths.Overall]:
         return model.per_target(paths.estimate), paths.overall(model, scheme.keep_path)
 
+    if scheme.keep_path and scheme.by_leverage:
+        estimates, overall = on_all_rows(full)
+        return scores(estimates.gap), estimates, overall
     if scheme.keep_path:
         found, fit = together(scores, lambda: on_all_rows(full), traced=job.plan.traced)
         return found, *fit
@@ -128,8 +133,8 @@ def refits(
     return jax.tree.map(lambda x: namespace(x).moveaxis(x, 0, -2), found)
 
 
-def by_leverage(full: Model, scheme: Scheme) -> Rounds:
-    """Leave-one-out errors in closed form. Each has the gap of the fit that it is derived from."""
+def by_leverage(full: Model, scheme: Scheme, gap: Array | None = None) -> Rounds:
+    """Leave-one-out errors in closed form. Each has the `gap` of the fit on all rows."""
     job, model = full.job, full.replace(training=full.training.as_rows())
     intercept, equal = job.data.layout.intercept, scheme.equal_weights
     leverage = partial(leave_one_out.leverage, intercept=intercept)
@@ -145,7 +150,7 @@ def by_leverage(full: Model, scheme: Scheme) -> Rounds:
         return _residual_errors(scheme.metric, found)
 
     errors = known(model.per_target(one))
-    gap = known(full.per_target(lambda target: target.solve().gap))
+    gap = known(full.per_target(lambda target: target.solve().gap) if gap is None else gap)
     xp = namespace(errors)
     found = Rounds(errors, xp.broadcast_to(gap[..., None, :], errors.shape))
     if job.data.layout.columns.free is None:
