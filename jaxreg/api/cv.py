@@ -12,6 +12,7 @@ from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import grid, request
 from jaxreg.model.penalties import Penalty
 from jaxreg.results.cv import CV
+from jaxreg.results.path import Path
 from jaxreg.selection import rules
 from jaxreg.selection.cross_validation import cross_validate
 
@@ -70,26 +71,11 @@ def cv(
     chosen = (rules.within_one_se(lams, error, se), best) if scheme.keep_path else (0, 1)
     fit_1se, fit_min = map(path._fit_at, chosen)
     warn_unconverged(call, gap, path.gap)
-    fold_errors, blend_error, blend_se = arrange(call, scores.fold_errors, axis=1), None, None
-    if job.blends is not None:  # each blend has all the lambdas: show those of the best
-
-        def by_blend(x: Any) -> Any:
-            return x.reshape(-1, job.count, *x.shape[1:])
-
-        def at_best(x: Any) -> Any:
-            return rules.entry(by_blend(x), best // job.count)
-
-        blend_error, blend_se, path = by_blend(error), by_blend(se), path._along_lambdas(at_best)
-        lams, error, se = map(at_best, (lams, error, se))
-        fold_errors, gap = (at_best(x.swapaxes(0, 1)).swapaxes(0, 1) for x in (fold_errors, gap))
     result = CV(
         lams=lams,
         error=error,
         se=se,
-        fold_errors=fold_errors,
-        blends=job.blends,
-        blend_error=blend_error,
-        blend_se=blend_se,
+        fold_errors=arrange(call, scores.fold_errors, axis=1),
         gap=gap,
         converged=gap <= job.limits.tol,
         at_edge=(fit_min.lam == lams.min(0)) | (fit_min.lam == lams.max(0)),
@@ -98,9 +84,32 @@ def cv(
         fit_1se=fit_1se,
         metric=scheme.metric,
     )
+    if job.blends is not None:
+        result = _at_best_blend(result, path, job.blends, best // job.count)
     if not call.boundary.traced and result.at_edge.any():
-        _warn_if_falling(lams, error, default_grid=job.lams is None)
+        _warn_if_falling(result.lams, result.error, default_grid=job.lams is None)
     return call.boundary.deliver(result)
+
+
+def _at_best_blend(result: CV, path: Path, blends: Any, best: Any) -> CV:
+    """The result for one blend, from one whose lambda axis runs through each blend in turn."""
+
+    def by_blend(x: Any) -> Any:
+        return x.reshape(len(blends), -1, *x.shape[1:])
+
+    def chosen(name: str, axis: int) -> Any:
+        return rules.entry(by_blend(getattr(result, name).swapaxes(0, axis)), best).swapaxes(
+            0, axis
+        )
+
+    axes = {"lams": 0, "error": 0, "se": 0, "fold_errors": 1, "gap": 1, "converged": 1}
+    return result.replace(
+        **{name: chosen(name, axis) for name, axis in axes.items()},
+        path=path._along_lambdas(lambda x: rules.entry(by_blend(x), best)),
+        blends=blends,
+        blend_error=by_blend(result.error),
+        blend_se=by_blend(result.se),
+    )
 
 
 def _warn_if_falling(lams: Any, error: Any, default_grid: bool) -> None:

@@ -11,6 +11,7 @@ from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
 from jaxreg.inputs import arrays, functions
 from jaxreg.inputs.boundary import Boundary, boundary_with
+from jaxreg.inputs.data import read_columns, read_design, read_response, read_weight
 from jaxreg.inputs.options import Options, check_names
 from jaxreg.inputs.strategy import read_limits, read_plan
 from jaxreg.model.penalties import BuiltIn, Lasso
@@ -73,11 +74,11 @@ def request(
     loss = options.get("loss", "gaussian")
     parts = functions.of_regression(loss, penalty, isinstance(lams, int))
     given = X
-    X, names = _design(X)
+    X, names = read_design(X)
     n, p = X.shape
-    y, offset = _response(y, options.get("offset"), n, callable(loss))
-    weight = _weight(options.get("sample_weight"), n)
-    columns = _columns(options.get("penalty_factor"), options.get("bounds"), p)
+    y, offset = read_response(y, options.get("offset"), n, callable(loss))
+    weight = read_weight(options.get("sample_weight"), n)
+    columns = read_columns(options.get("penalty_factor"), options.get("bounds"), p)
     blends = _blends(options.get("blend"), several_blends)
     others = (y, offset, weight, columns, lams, blends, options.get("tol"), *others)
     edge, (own_loss, simplest) = boundary_with(lambda dtype: parts(p, dtype), given, X, others)
@@ -130,70 +131,6 @@ def lambdas(name: str, value: Any) -> Any:
     """Finite lambdas that are not negative."""
     values = arrays.finite(name, arrays.not_negative(name, arrays.numbers(name, value)))
     return values.astype(float)
-
-
-def _design(value: Any) -> tuple[Any, tuple[str, ...] | None]:
-    X, names = arrays.matrix(value)
-    X = X[:, None] if X.ndim == 1 else X
-    if X.ndim != 2:
-        raise ValueError(f"X must be a matrix of rows by columns, got shape {X.shape}")
-    if X.size == 0:
-        raise ValueError(f"X has no {'columns' if len(X) else 'rows'}: its shape is {X.shape}")
-    return X, names
-
-
-def _response(value: Any, offset: Any, n: int, apart: bool) -> tuple[Any, Any]:
-    """y and the offset, which is subtracted from y unless it must be kept `apart`."""
-    y = arrays.finite("y", arrays.numbers("y", value))
-    if y.ndim not in (1, 2) or len(y) != n or y.size == 0:
-        raise ValueError(f"y has shape {y.shape}, but X has {n} rows")
-    y = y[:, 0] if y.shape[1:] == (1,) else y
-    if apart:
-        offset = offsets(0 if offset is None else offset, y.shape)
-        return y.astype(float), np.zeros(y.shape) + offset
-    return y if offset is None else y - offsets(offset, y.shape), None
-
-
-def offsets(value: Any, shape: tuple[int, ...]) -> Any:
-    """An offset that can be added to predictions of this shape, (n,) or (n, T)."""
-    offset = arrays.finite("offset", arrays.numbers("offset", value)).astype(float)
-    if offset.shape == shape:
-        return offset
-    offset = arrays.vector("offset", offset, shape[0], "rows", scalar=True)
-    return offset[:, None] if len(shape) == 2 else offset
-
-
-def _weight(value: Any, n: int) -> Any:
-    if value is None:
-        return np.ones(n)
-    weight = arrays.vector("sample_weight", value, n, "rows").astype(float)
-    arrays.not_negative("sample_weight", arrays.finite("sample_weight", weight))
-    if not is_tracer(weight) and not weight.any():
-        raise ValueError("sample_weight is all zero: at least one row must have positive weight")
-    return weight if is_tracer(weight) else weight / weight.max()
-
-
-def _columns(factor: Any, bounds: Any, p: int) -> Columns:
-    def per_column(name: str, value: Any, default: float) -> Any:
-        value = default if value is None else value
-        return arrays.vector(name, value, p, "columns", scalar=True).astype(float)
-
-    factor = arrays.not_negative("penalty_factor", per_column("penalty_factor", factor, 1))
-    free: Any = np.arange(p) if is_tracer(factor) else np.flatnonzero(factor == 0)
-    lower = upper = None
-    if bounds is not None:
-        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
-            raise ValueError(f"bounds must be a pair (lower, upper), got {bounds!r}")
-        lower = per_column("bounds' lower end", bounds[0], -np.inf)
-        upper = per_column("bounds' upper end", bounds[1], np.inf)
-        if not (is_tracer(lower) or is_tracer(upper)):
-            if not (feasible := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
-                j = np.argmin(feasible)
-                raise ValueError(f"bounds allow no value for column {j}: ({lower[j]}, {upper[j]})")
-            if np.isinf(lower).all() and np.isinf(upper).all():
-                lower = upper = None
-    scale: Any = None
-    return Columns(factor, scale, lower, upper, free if len(free) else None)
 
 
 def _blends(value: Any, several: bool) -> Any:

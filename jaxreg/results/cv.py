@@ -32,14 +32,14 @@ class CV(Record):
     fold_errors: Values
     gap: Values
     converged: Values
-    blends: Values
-    blend_error: Values
-    blend_se: Values
     at_edge: Values
     path: Path | None
     fit_min: Fit
     fit_1se: Fit
     metric: str = static()
+    blends: Values = None
+    blend_error: Values = None
+    blend_se: Values = None
 
     @property
     def lam_min(self) -> Values:

@@ -10,7 +10,7 @@ from jaxreg.base.numerics import dot
 from jaxreg.base.tree import Record, static
 from jaxreg.inputs import arrays
 from jaxreg.inputs.boundary import boundary
-from jaxreg.inputs.request import offsets
+from jaxreg.inputs.data import offsets
 
 Values = Any  # a NumPy or JAX array, whichever kind the caller passed
 

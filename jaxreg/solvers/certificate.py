@@ -11,8 +11,8 @@ from jaxreg.base.numerics import eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.model.curvature import Curvature
-from jaxreg.model.penalties import Lasso, Ridge
 from jaxreg.model.term import CurvedTerm
+from jaxreg.solvers import duality
 from jaxreg.solvers.problem import Problem
 
 
@@ -64,10 +64,10 @@ def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None)
         if index is not None:
             outside = (move > 4 * noise).at[:, index].set(False).any(1)
         gap = ratio(move.max(1), length, move.max(1))
-        gap = _conjugate_gap(problem, b, lam, dual, rss - gain, gain, move) if has_dual else gap
+        gap = duality.curved_gap(problem, b, lam, dual, rss - gain, gain, move) if has_dual else gap
         return Certificate(gap, ratio(worst, problem.size(b), worst), outside, correlation, rss)
     most = jnp.ones_like(rss) if index is None else _room(problem, index, dual, lams, noise)
-    gap = _duality_gap(part, b, lams, inside(dual), rss - gain, gain, most)
+    gap = duality.elastic_gap(part, b, lams, inside(dual), rss - gain, gain, most)
     worst = jnp.abs(part.term.descent(b, inside(correlation), lam)).max(1)
     violation = ratio(worst, problem.size(b), worst)
     return Certificate(gap, violation, most < 1 - eps(b) ** 0.6, correlation, rss)
@@ -80,90 +80,3 @@ def _room(problem: Problem, index: Array, correlation: Array, lams: Array, noise
     down, up = (1 / jnp.maximum(x.at[index].set(jnp.inf), eps(l1) ** 4) for x in (-left, right))
     entry = jnp.maximum((correlation - noise) * up, (-correlation - noise) * down).max(1)
     return jnp.where(entry <= lams, 1, lams / entry)
-
-
-def _conjugate_gap(
-    problem: Problem, b: Array, lam: Array, correlation: Array, rss: Array, gain: Array, move: Array
-) -> Array:
-    """As `_duality_gap`, for a convex `Curved` penalty. A column without a dual adds its `move`."""
-    term, null, noise = problem.term, problem.response.total, problem.noise(b)[:, None]
-    scale, level = term.columns.scale, lam * term.columns.factor
-    sure = correlation - jnp.clip(correlation, -noise, noise)
-    shrink, penalized = jnp.ones_like(rss), level > 0
-    if term.penalty.sparse:
-        entry = term.entry(jnp.zeros_like(b), sure).max(1)
-        shrink = jnp.where((entry <= lam[:, 0]) | (lam[:, 0] == 0), 1, lam[:, 0] / entry)
-    else:  # The conjugate can be very steep, so stay short of it. Rounding may hide the penalty.
-        largest = jnp.maximum(jnp.abs(b).max(1, keepdims=True), root(null))
-        steepest = term.slope(largest * jnp.ones_like(b), lam)
-        penalized = steepest > 1000 * noise
-        unbounded = jnp.isinf(jnp.where(sure > 0, term.bounds[1], term.bounds[0]))
-        shrink = jnp.where(penalized & unbounded, ratio(steepest, jnp.abs(sure), 1), 1).min(
-            1, initial=1
-        )
-    best = term.clip(term.penalty.conjugate(shrink[:, None] * sure / scale, level) / scale)
-    young = term.value(b, lam) - term.value(best, lam) - shrink[:, None] * correlation * (b - best)
-    absolute = gain + (1 - shrink) ** 2 * rss + 2 * jnp.where(penalized, young, 0).sum(1)
-    stationarity = jnp.where(penalized, 0, move).max(1)
-    null = jnp.where(null > 0, null, rss + 2 * term.value(b, lam).sum(1))
-    gap = ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
-    return jnp.maximum(gap, 0)
-
-
-def _duality_gap(
-    problem: Problem,
-    b: Array,
-    lams: Array,
-    correlation: Array,
-    rss: Array,
-    gain: Array,
-    most: Array,
-) -> Array:
-    """The relative gap between b and a multiple of the residual with these Z'r and r'r.
-
-    The multiple is at most `most`, and `gain` is the squared distance from b's own residual to
-    that one. The gap is summed as `|r - theta|^2 / 2` plus a Fenchel-Young term for each column.
-    None is negative, so nothing cancels. A column without any penalty has no usable dual: its
-    correlation, over the length of y, is added instead.
-    """
-    term, lam = problem.term, lams[:, None]
-    (l1, l2), (lower, upper) = term.levels(lam), term.bounds
-    curved: Array | bool = False
-    if not isinstance(term.penalty, Lasso):  # an L2 weight that is lost in rounding joins the loss
-        curved = l2 > 1e-12
-        flat, l2 = jnp.where(curved, 0, l2), jnp.where(curved, l2, 0)
-        correlation, rss = correlation - flat * b, rss + jnp.sum(flat * b**2, -1)
-    penalized = (l1 > 0) | curved
-    null, bounded = problem.response.total, term.columns.lower is not None
-    if bounded:  # bounds can hold b away from zero where y is constant
-        null = jnp.where(null > 0, null, rss + 2 * term.value(b, lam).sum(-1))
-    excess = jnp.abs(correlation) - problem.noise(b)[:, None]
-    movable = jnp.where(correlation > 0, b < upper, b > lower) & (l1 > 0) & (excess > l1)
-    pulling = jnp.where(movable, l1 / excess, 1)
-
-    def gap_at(shrink: Array) -> Array:
-        shrink = jnp.minimum(shrink, most)
-        u = shrink[:, None] * correlation
-        usable = jnp.clip(
-            u,
-            jnp.where(curved | (b <= lower) | (penalized & (lower > -jnp.inf)), -jnp.inf, -l1),
-            jnp.where(curved | (b >= upper) | (penalized & (upper < jnp.inf)), jnp.inf, l1),
-        )
-        young = l1 * jnp.abs(b) - b * usable
-        if bounded or curved is not False:  # otherwise the dual point's own primal is 0
-            beyond = usable - jnp.clip(usable, -l1, l1)
-            corner = jnp.where(beyond > 0, upper, jnp.where(beyond < 0, lower, 0))
-            best = term.clip(jnp.where(curved, beyond / l2, corner))
-            young = l1 * (jnp.abs(b) - jnp.abs(best)) + (b - best) * (l2 * (b + best) / 2 - usable)
-        left_over = jnp.abs(u - usable)
-        young = jnp.where(penalized, young + left_over * jnp.abs(b), young)
-        stationarity = jnp.where(penalized, 0, left_over).max(-1)
-        absolute = gain + (1 - shrink) ** 2 * rss + 2 * young.sum(-1)
-        return ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
-
-    if isinstance(term.penalty, Ridge):
-        return jnp.maximum(gap_at(jnp.ones_like(rss)), 0)
-    gap = gap_at(pulling.min(-1))
-    if not isinstance(term.penalty, Lasso):  # an L2 term makes any residual feasible as it is
-        gap = jnp.minimum(gap, gap_at(jnp.where(curved, 1, pulling).min(-1)))
-    return jnp.maximum(gap, 0)

@@ -67,9 +67,8 @@ def _path(
             now = _measured(problem, lam, refine(problem, lam, explore(problem, lam, before)))
             worst, size = now.move.max(), problem.size(now.b)
             stalled = (worst > before.move.max() / 2) & (worst < 16 * problem.noise(now.b))
-            enough = jnp.minimum(
-                eps(b) ** 0.8 * size, eps(b) ** 0.5 * jnp.abs(now.correlation).max()
-            )
+            slope = jnp.abs(now.correlation).max()  # the gap needs the move small beside it
+            enough = jnp.minimum(eps(b) ** 0.8 * size, eps(b) ** 0.5 * slope)
             return now, count + 1, ~stalled & (worst > jnp.maximum(enough, problem.noise(now.b)))
 
         no = jnp.array(False)
@@ -79,9 +78,8 @@ def _path(
         point = Point(found.b, jnp.minimum(lam, last.lam))
         return (last, point, (found.curvature, found.bar)), (found.b, count)
 
-    return jax.lax.scan(
-        advance, (start, start, (jnp.ones((), lams.dtype), jnp.zeros((), lams.dtype))), lams
-    )[1]
+    unlearned = jnp.ones((), lams.dtype), jnp.zeros((), lams.dtype)
+    return jax.lax.scan(advance, (start, start, unlearned), lams)[1]
 
 
 def _by_column(problem: Problem, lam: Array, now: _Iterate) -> _Iterate:
@@ -130,20 +128,20 @@ def _iterate(count: int, accelerate: bool, problem: Problem, lam: Array, now: _I
     return now.replace(b=b[0], correlation=problem.residual(b[0])[0], curvature=1 / step[0, 0])
 
 
-def _newton(spacing: float, problem: Problem, lam: Array, now: _Iterate) -> _Iterate:
+def _newton(problem: Problem, lam: Array, now: _Iterate) -> _Iterate:
     """A Newton step on the support, held at the walls that it meets, and shortened to descend."""
     term, b = _term(problem), now.b
     active, bend = term.support(b, lam), term.curvature(b, lam)
     bend = bend.replace(diagonal=jnp.maximum(bend.diagonal, jnp.where(now.cautious, 0, -jnp.inf)))
     pull = jnp.where(active, now.correlation - term.slope(b, lam), 0)
-    direction = support.solve(problem.design, active, bend, pull, spacing=spacing)
+    direction = support.solve(problem.design, active, bend, pull)
     saddle = ~jnp.isfinite(direction).all()
     direction = jnp.where(saddle, 0, direction)
     (reach, wall), before = term.walls(b, direction, lam), term.value(b, lam)
     nearest = reach.min()
 
     def attempt(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        last = state[0]
+        last = state[0]  # a few long steps are tried, then the nearest wall, then shorter ones
         length = jnp.where(last / 4 > 0.01, last / 4, 0)
         length = jnp.where(last > nearest, jnp.maximum(length, nearest), last / 4)
         length = jnp.minimum(length, 1)
@@ -177,6 +175,6 @@ def _term(problem: Problem) -> CurvedTerm:
     return term
 
 
-newton = partial(_path, partial(_newton, support.SPACING))
+newton = partial(_path, _newton)
 fista = partial(_path, partial(_iterate, 100, True))
 ista = partial(_path, partial(_iterate, 1000, False))

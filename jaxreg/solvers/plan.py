@@ -52,7 +52,7 @@ class Plan(Record):
         return self.gaussian and p <= n and (count > 1 or p <= 512 or self.dense)
 
     def small_factors(self, n: int, p: int) -> bool:
-        """Whether small factorizations alternate with large products, and should yield the cores."""
+        """Whether small factorizations alternate with large products, and should yield cores."""
         return n < p and (self.curved or self.kind == "elastic") and not self.traced
 
     def batch(self, entries: int) -> int:

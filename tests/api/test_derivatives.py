@@ -10,7 +10,6 @@ from jax.test_util import check_grads
 
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
-from jaxreg.model.penalties import Elastic
 from tests.truth import A, check_derivatives, close, problem
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -89,7 +88,8 @@ ITERATIVE = ["auto", "ista", "fista"]
 def test_check_grads_in_every_argument(make, solver):
     def coef(args):
         options = {name: x for name, x in args.items() if name != "l1_ratio"}
-        tol = 1e-24 if solver in ITERATIVE[1:] and isinstance(make(0.5), Elastic) else None
+        # The gap is the square of the error in the coefficients only where there is an L2 term.
+        tol = 1e-24 if solver in ITERATIVE[1:] and type(make(0.5)) in (Ridge, ElasticNet) else 1e-14
         return jaxreg.path(penalty=make(args["l1_ratio"]), solver=solver, tol=tol, **options).coef
 
     args = everything(TALL, bounded=solver != "svd")

@@ -1,0 +1,77 @@
+"""The arguments that have an entry for each row or column."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxreg.base.control import is_tracer
+from jaxreg.inputs import arrays
+from jaxreg.model.term import Columns
+
+
+def read_design(value: Any) -> tuple[Any, tuple[str, ...] | None]:
+    """X as a matrix, and its column names."""
+    X, names = arrays.matrix(value)
+    X = X[:, None] if X.ndim == 1 else X
+    if X.ndim != 2:
+        raise ValueError(f"X must be a matrix of rows by columns, got shape {X.shape}")
+    if X.size == 0:
+        raise ValueError(f"X has no {'columns' if len(X) else 'rows'}: its shape is {X.shape}")
+    return X, names
+
+
+def read_response(value: Any, offset: Any, n: int, apart: bool) -> tuple[Any, Any]:
+    """y and the offset, which is subtracted from y unless it must be kept `apart`."""
+    y = arrays.finite("y", arrays.numbers("y", value))
+    if y.ndim not in (1, 2) or len(y) != n or y.size == 0:
+        raise ValueError(f"y has shape {y.shape}, but X has {n} rows")
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    if apart:
+        offset = offsets(0 if offset is None else offset, y.shape)
+        return y.astype(float), np.zeros(y.shape) + offset
+    return y if offset is None else y - offsets(offset, y.shape), None
+
+
+def offsets(value: Any, shape: tuple[int, ...]) -> Any:
+    """An offset that can be added to predictions of this shape, (n,) or (n, T)."""
+    offset = arrays.finite("offset", arrays.numbers("offset", value)).astype(float)
+    if offset.shape == shape:
+        return offset
+    offset = arrays.vector("offset", offset, shape[0], "rows", scalar=True)
+    return offset[:, None] if len(shape) == 2 else offset
+
+
+def read_weight(value: Any, n: int) -> Any:
+    """The row weights."""
+    if value is None:
+        return np.ones(n)
+    weight = arrays.vector("sample_weight", value, n, "rows").astype(float)
+    arrays.not_negative("sample_weight", arrays.finite("sample_weight", weight))
+    if not is_tracer(weight) and not weight.any():
+        raise ValueError("sample_weight is all zero: at least one row must have positive weight")
+    return weight if is_tracer(weight) else weight / weight.max()
+
+
+def read_columns(factor: Any, bounds: Any, p: int) -> Columns:
+    """The penalty factors and the bounds."""
+
+    def per_column(name: str, value: Any, default: float) -> Any:
+        value = default if value is None else value
+        return arrays.vector(name, value, p, "columns", scalar=True).astype(float)
+
+    factor = arrays.not_negative("penalty_factor", per_column("penalty_factor", factor, 1))
+    free: Any = np.arange(p) if is_tracer(factor) else np.flatnonzero(factor == 0)
+    lower = upper = None
+    if bounds is not None:
+        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+            raise ValueError(f"bounds must be a pair (lower, upper), got {bounds!r}")
+        lower = per_column("bounds' lower end", bounds[0], -np.inf)
+        upper = per_column("bounds' upper end", bounds[1], np.inf)
+        if not (is_tracer(lower) or is_tracer(upper)):
+            if not (feasible := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+                j = np.argmin(feasible)
+                raise ValueError(f"bounds allow no value for column {j}: ({lower[j]}, {upper[j]})")
+            if np.isinf(lower).all() and np.isinf(upper).all():
+                lower = upper = None
+    scale: Any = None
+    return Columns(factor, scale, lower, upper, free if len(free) else None)
