@@ -2,8 +2,12 @@
 
 The size falls as lambda grows. The search steps by factors of 8 until it has a bracket, and closes
 it by false position, which is exact for the lasso once no knot lies inside.
+
+Many fits may tie at lambda = 0, and not all keep within a bound that is slack. The limit of the
+path does, so that is the answer.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,7 +20,8 @@ from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import Record
 from jaxreg.selection import paths
 from jaxreg.selection.model import Job, Model, prepare
-from jaxreg.solvers.problem import Problem
+from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.problem import Problem, Solution
 
 
 class _Bracket(Record):
@@ -27,6 +32,7 @@ class _Bracket(Record):
             sizes exceed the bound. The first is 0, or the second inf, until one has been found.
         trial: the next lambda to try.
         lam, coef: the last one tried, and its coefficients in the units of X.
+        slack: lambda is too small to matter, and the bound is still not reached.
     """
 
     ends: Array
@@ -36,6 +42,7 @@ class _Bracket(Record):
     coef: Array
     count: Array
     going: Array
+    slack: Array
 
 
 def fit_bounded(job: Job, bound: Array) -> tuple[paths.Estimates, paths.Overall]:
@@ -49,30 +56,35 @@ def _estimate(model: Model, bound: Array) -> paths.Estimates:
     least = _size(model.problem, None)
     if not job.plan.traced and least > bound:
         raise ValueError(f"bound is {bound:g}, but bounds allow no penalty under {least:g}")
-    lam, coef = job.opaque(_search, model, bound)
+    lam, coef, slack = job.opaque(_search, model, bound)
     if job.plan.traced:
-        lam = with_rule(lam, _rule, (model, bound, coef))
-    model = model.with_lams(lam[None])
-    solution = model.solve(coef)
-    gap = _with_miss(solution.gap, _size(model.problem, solution.coef), bound, lam)
-    return paths.describe(model, solution.replace(gap=gap))
+        lam = with_rule(lam, _rule, (model, bound, coef, slack))
+    found = model.with_lams(lam[None]).solve(coef)
+    lams, gap = _verdict(model.problem, found, lam, bound, slack, job.plan.general)
+    return paths.describe(model.with_lams(lam[None]), found.replace(gap=gap)).replace(lams=lams)
 
 
-def _search(model: Model, bound: Array) -> tuple[Array, Array]:
+def _search(model: Model, bound: Array) -> tuple[Array, Array, Array]:
+    job = model.job
+    if job.plan.solver in ("ista", "fista"):  # a small gap does not pin the size down
+        exact = job.plan.replace(solver="auto" if job.plan.general else "newton")
+        model = model.replace(job=job.replace(plan=exact))
+
     def attempt(now: _Bracket) -> _Bracket:
         b = model.with_lams(now.trial[None]).solve(now.coef).coef
         excess = _size(model.problem, b) - bound
-        return _narrow(now, b, model.training.scaling.unit, excess, bound, model.job.lams)
+        return _narrow(now, b, model.training.scaling.unit, excess, bound, job.lams)
 
-    first = _open(model.job.lams, model.training.scaling.unit)
-    found = until(lambda now: now.going, attempt, first, traced=model.job.plan.traced)
-    return found.trial, found.coef
+    first = _open(job.lams, model.training.scaling.unit)
+    found = until(lambda now: now.going, attempt, first, traced=job.plan.traced)
+    return found.lam, found.coef, found.slack
 
 
 @jax.jit
 def _open(grid: Array, unit: Array) -> _Bracket:
     ends, top = jnp.array([0, jnp.inf], grid.dtype), grid[0]
-    return _Bracket(ends, jnp.zeros_like(ends), top, top, 0 * unit, jnp.int32(0), jnp.array(True))
+    going, slack = jnp.array(True), jnp.array(False)
+    return _Bracket(ends, jnp.zeros_like(ends), top, top, 0 * unit, jnp.int32(0), going, slack)
 
 
 @jax.jit
@@ -91,11 +103,12 @@ def _narrow(
     trial = low + (high - low) * ratio(excesses[0], excesses[0] - excesses[1], 0.5)
     trial = jnp.where(low == 0, high / 8, jnp.where(high == jnp.inf, 8 * low, trial))
 
-    met = ~(jnp.abs(excess) > eps(b) ** 0.8 * bound) | (high - low <= 4 * eps(b) * low)
-    slack = (bound == jnp.inf) | (~met & (high < eps(b) ** 0.5 * grid[-1]))
-    trial = jnp.where(slack, 0, jnp.where(met, lam, trial))
+    near = (bound < jnp.inf) & ~(jnp.abs(excess) > eps(b) ** 0.8 * bound)
+    met = near | (high - low <= 4 * eps(b) * low)
+    at_limit = jnp.abs(b[0] - ratio(now.coef, unit)).max() <= eps(b) ** 0.7 * jnp.abs(b).max()
+    slack = ~met & at_limit & (low == 0) & (high < eps(b) ** 0.5 * grid[-1])
     going = ~met & ~slack & (now.count < 200)
-    return _Bracket(ends, excesses, trial, lam, b[0] * unit, now.count + 1, going)
+    return _Bracket(ends, excesses, trial, lam, b[0] * unit, now.count + 1, going, slack)
 
 
 @jax.jit
@@ -105,17 +118,23 @@ def _size(problem: Problem, b: Array | None) -> Array:
     return term.value(term.clip(0 * term.columns.scale) if b is None else b, 1.0).sum()
 
 
-@jax.jit
-def _with_miss(gap: Array, size: Array, bound: Array, lam: Array) -> Array:
-    miss = jnp.where((lam > 0) | (size > bound), jnp.abs(size - bound), 0)
-    return jnp.where(bound >= 0, jnp.maximum(gap, ratio(miss, bound, miss)), jnp.nan)
+@partial(jax.jit, static_argnames="general")
+def _verdict(
+    problem: Problem, found: Solution, lam: Array, bound: Array, slack: Array, general: bool
+) -> tuple[Array, Array]:
+    """The lambda to report (1,), and the gap there or the miss of the bound, if that is larger."""
+    lams = jnp.where(slack, 0, lam)[None]
+    problem, found, bound = jax.lax.stop_gradient((problem, found, bound))
+    gap = found.gap if general else certify(problem, found.coef, jax.lax.stop_gradient(lams)).gap
+    miss = jnp.where(slack, 0, jnp.abs(_size(problem, found.coef) - bound))
+    return lams, jnp.where(bound >= 0, jnp.maximum(gap, ratio(miss, bound, miss)), jnp.nan)
 
 
-def _rule(lam: Array, args: tuple[Model, Array, Array], dots: Any) -> Array:
-    """The size stays at the bound. Where the bound is slack, lambda stays at 0."""
+def _rule(lam: Array, args: tuple[Model, Array, Array, Array], dots: Any) -> Array:
+    """The size stays at the bound. Where the bound is slack, lambda stays put."""
 
-    def excess(lam: Array, model: Model, bound: Array, coef: Array) -> Array:
+    def excess(lam: Array, model: Model, bound: Array, coef: Array, _: Array) -> Array:
         return _size(model.problem, model.with_lams(lam[None]).solve(coef).coef) - bound
 
     slope = jax.jvp(lambda lam: excess(lam, *args), (lam,), (jnp.ones_like(lam),))[1]
-    return tangent(lambda args: excess(lam, *args), args, dots) * ratio(lam > 0, -slope)
+    return tangent(lambda args: excess(lam, *args), args, dots) * ratio(~args[3], -slope)

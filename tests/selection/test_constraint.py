@@ -34,11 +34,29 @@ def test_the_bound_is_met_at_an_optimum(penalty, shape):
         )
 
 
+def test_a_slack_bound_holds_among_many_exact_fits_of_badly_scaled_columns():
+    X, y = problem(WIDE)
+    X *= np.geomspace(1e-4, 1e4, 300)
+    X[:, -1] = X[:, -2]
+    least = np.abs(jaxreg.lars(X, y, standardize=False).coef[-1]).sum()
+    fit = jaxreg.fit(X, y, jaxreg.Lasso(), bound=1.01 * least, standardize=False)
+    assert fit.lam == 0
+    assert np.abs(fit.coef).sum() <= 1.01 * least
+    close(fit.predict(X), y)
+
+
 def test_a_bound_of_zero_and_a_bound_for_each_target():
     X, Y = problem(targets=(2,))
     fit = jaxreg.fit(X, Y, jaxreg.Lasso(), bound=[0, 0.4])
     close(X.std(0) @ np.abs(fit.coef), [0, 0.4])
     close(fit.lam[0], np.abs((Y[:, 0] - Y[:, 0].mean()) @ X / X.std(0)).max() / len(X))
+
+
+def test_fista_meets_the_bound_too():
+    X, y = problem()
+    for bound in 0.1, 0.5, 0.9:
+        fit = jaxreg.fit(X, y, jaxreg.Lasso(), bound=bound, solver="fista")
+        close(X.std(0) @ np.abs(fit.coef), bound, 1e-6)
 
 
 def test_groups():
