@@ -97,6 +97,19 @@ def test_check_grads_in_every_argument(make, solver):
     jax.clear_caches()
 
 
+@pytest.mark.slow
+def test_check_grads_with_groups():
+    groups = np.array([0, 1, 0, 2, 1])
+
+    def coef(args):
+        options = args | {"penalty_factor": args["penalty_factor"][groups]}
+        penalty = jaxreg.GroupLasso(groups, options.pop("l1_ratio"))
+        return jaxreg.path(penalty=penalty, **options).coef
+
+    args = everything(TALL) | {"lams": np.array([0.02, 0.2])}  # 0.03 is on a knot
+    check_grads(jax.jit(coef), (args,), order=2, modes=["fwd", "rev"], eps=1e-5)
+
+
 @pytest.mark.parametrize(
     ("kind", "folds", "shape"), [(Ridge, "loo", (12, 40)), (ElasticNet, 3, TALL)]
 )
