@@ -41,7 +41,7 @@ def lars(
     """
     drops = arrays.choice("method", method, ["lasso", "lar"]) == "lasso"
     check_names(options, (*_OPTIONS, *["bounds"] * drops))
-    steps = 2**30 if max_steps is None else arrays.whole_number("max_steps", max_steps, 0)
+    steps = arrays.limit("max_steps", max_steps, 0)
     call = request(X, y, Lasso(), np.ones(2), options).plain("lars")
     active, found = call.boundary.run(knot_path, call.job, drops=drops, max_steps=steps)
     path = build_path(call, *found, options)

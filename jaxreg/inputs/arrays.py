@@ -114,6 +114,11 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return operator.index(value)
 
 
+def limit(name: str, value: Any, least: int) -> int:
+    """A cap on a count, which fits in 32 bits. None is no cap."""
+    return 2**30 if value is None else min(whole_number(name, value, least), 2**30)
+
+
 def amount(name: str, value: Any, positive: bool = False) -> float:
     """One finite number that is not negative."""
     array = numbers(name, value)

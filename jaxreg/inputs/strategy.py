@@ -16,8 +16,6 @@ from jaxreg.model.term import Columns
 from jaxreg.solvers.plan import GENERAL_SOLVERS, Kind, Plan, Solver
 from jaxreg.solvers.problem import Limits
 
-_NO_LIMIT = 2**30
-
 
 def read_plan(
     penalty: Any, lams: Any, columns: Columns, options: Options, edge: Boundary, tall: bool
@@ -43,7 +41,7 @@ def read_limits(tol: Any, max_iter: Any, max_features: Any, edge: Boundary) -> L
     """The limits, with defaults for those that are None."""
 
     def cap(name: str, value: Any, least: int) -> Any:
-        return np.int32(min(arrays.whole_number(name, value, least), _NO_LIMIT))
+        return np.int32(arrays.limit(name, value, least))
 
     if tol is None:
         tol = 1e-6 if edge.result == np.float64 else 1e-4

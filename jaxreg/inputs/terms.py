@@ -84,5 +84,5 @@ def read_search(
         cost=cost,
         sigma2=None if sigma2 is None else arrays.amount("sigma2", sigma2, positive=True),
         fallback=fallback,
-        max_steps=2**30 if max_steps is None else arrays.whole_number("max_steps", max_steps, 0),
+        max_steps=arrays.limit("max_steps", max_steps, 0),
     )

@@ -1,7 +1,7 @@
 """Penalties whose slope changes along the support: the bridge, MCP and SCAD."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -130,21 +130,29 @@ class Bridge(Curved):
         return jnp.where(self.q > 2, jnp.inf, super().reach(c, direction))
 
 
-class MCP(Curved):
+class _Levelling(Curved):
+    """A penalty that is flat beyond `gamma * level`, where gamma must be above `least`."""
+
+    gamma: Any
+    least: ClassVar[int]
+    convex = False
+
+    def __post_init__(self) -> None:
+        check_number("gamma", self.gamma, f"above {self.least}", lambda gamma: gamma > self.least)
+
+    def margins(self) -> tuple[Any, ...]:
+        """Gamma's distance from its limit."""
+        return (self.gamma - self.least,)
+
+
+class MCP(_Levelling):
     """The minimax concave penalty (Zhang, 2010), whose slope is `max(level - |c| / gamma, 0)`.
 
     It selects like the lasso, and leaves coefficients beyond `gamma * level` unshrunk.
     """
 
     gamma: Any = 3.0
-    convex = False
-
-    def __post_init__(self) -> None:
-        check_number("gamma", self.gamma, "above 1", lambda gamma: gamma > 1)
-
-    def margins(self) -> tuple[Any, ...]:
-        """Gamma's distance from its limit."""
-        return (self.gamma - 1,)
+    least = 1
 
     def value(self, c: Array, level: Array) -> Array:
         """The penalty at this level."""
@@ -162,21 +170,14 @@ class MCP(Curved):
         return pull * jnp.maximum(1, root(step / self.gamma))
 
 
-class SCAD(Curved):
+class SCAD(_Levelling):
     """The smoothly clipped absolute deviation (Fan and Li, 2001).
 
     Its slope is `level` up to `|c| = level`, and falls from there to 0 at `gamma * level`.
     """
 
     gamma: Any = 3.7
-    convex = False
-
-    def __post_init__(self) -> None:
-        check_number("gamma", self.gamma, "above 2", lambda gamma: gamma > 2)
-
-    def margins(self) -> tuple[Any, ...]:
-        """Gamma's distance from its limit."""
-        return (self.gamma - 2,)
+    least = 2
 
     def value(self, c: Array, level: Array) -> Array:
         """The penalty at this level."""

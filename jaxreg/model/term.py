@@ -105,7 +105,7 @@ class Term(Record):
 
     def kinked(self, lam: Array) -> Array:
         """The columns that the penalty can hold at exactly zero."""
-        return self.levels(lam)[0] > 0
+        return (lam * self.columns.factor > 0) & self.penalty.sparse
 
     def curvature(self, b: Array, lam: Array) -> Curvature:
         """The second derivative at one vector b, on its support."""
@@ -147,10 +147,6 @@ class CurvedTerm(Term):
         if not self.penalty.sparse:
             return jnp.where(pull == 0, pull, jnp.inf)
         return self.penalty.entry(pull / scale, scale**2, self.columns.factor)
-
-    def kinked(self, lam: Array) -> Array:
-        """The columns that the penalty can hold at exactly zero."""
-        return (lam * self.columns.factor > 0) & self.penalty.sparse
 
     def slope(self, b: Array, lam: Array) -> Array:
         """The gradient, on the support."""

@@ -135,7 +135,7 @@ def refits(
 
 def by_leverage(full: Model, scheme: Scheme, gap: Array | None = None) -> Rounds:
     """Leave-one-out errors in closed form. Each has the `gap` of the fit on all rows."""
-    job, model = full.job, full.replace(training=full.training.as_rows())
+    job, model = full.job, full.as_rows()
     intercept, equal = job.data.layout.intercept, scheme.equal_weights
     leverage = partial(leave_one_out.leverage, intercept=intercept)
     lever = job.opaque(leverage, model.training.design, model.spectrum.replace(projection=None))

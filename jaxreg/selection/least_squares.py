@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from jaxreg.base.tree import Record
 from jaxreg.design import moments
@@ -72,7 +71,8 @@ def refit(
 ) -> tuple[paths.Estimates, paths.Overall]:
     """The least-squares fit on each subset. An aliased column gets 0."""
     used = np.unique(np.concatenate([[0], *subsets]).astype(int))
-    fit, Z, y = Sweeps(data.replace(Z=data.Z[used])), data.Z[used], data.y
+    Z, y = data.Z[used], data.y
+    fit = Sweeps(data.replace(Z=Z))
     coef, (rank, gap, rss) = np.zeros((len(subsets), len(data.Z))), np.zeros((3, len(subsets)))
     for i, subset in enumerate(subsets):
         fit.move_to(np.searchsorted(used, subset))
@@ -96,6 +96,9 @@ class Sweeps:
     """
 
     def __init__(self, data: Reduced) -> None:
+        from scipy.linalg.blas import dger  # slow to import, which only these verbs should pay
+
+        self._add_outer = dger
         self.data, self.vectors, self.residual = data, data.Z.copy(), data.y.copy()
         self.active = np.zeros(len(data.Z), bool)
 
@@ -150,5 +153,5 @@ class Sweeps:
             self.residual -= own * (own @ self.residual / square)
         else:
             return
-        scipy.linalg.blas.dger(-1 / square, own, share, a=vectors.T, overwrite_a=True)
+        self._add_outer(-1 / square, own, share, a=vectors.T, overwrite_a=True)
         vectors[j], active[j] = own / square, ~active[j]

@@ -97,6 +97,10 @@ class Model(Record):
         converged = found.gap <= job.limits.tol
         return found.replace(coef=implicit.differentiable(conditions, found.coef, converged))
 
+    def as_rows(self) -> "Model":
+        """The same model on the rows of X, and not on their second moments."""
+        return self.replace(training=self.training.as_rows())
+
     def with_lams(self, lams: Any) -> "Model":
         """The same model at other lambdas."""
         return self.replace(job=self.job.replace(lams=lams, count=lams.shape[-1]))
@@ -160,8 +164,7 @@ def _decompose(model: Model, least: Array | float) -> ridge.Spectrum:
 def _default_grid(model: Model) -> Array:
     job, problem = model.job, model.problem
     if model.spectrum is not None:
-        if model.spectrum.free is not None:
-            problem = model.replace(training=model.training.as_rows()).problem
+        problem = problem if model.spectrum.free is None else model.as_rows().problem
         return grid.ridge_grid(problem, model.spectrum, job.count)
     if job.loss is not None:
         problem = general.linearized(model.regression, job.limits)

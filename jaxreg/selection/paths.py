@@ -131,7 +131,7 @@ def _statistics(model: Model, solution: Solution) -> tuple[Array, Array]:
     if isinstance(problem.design, Moments):  # a close fit's residual is lost in second moments
 
         def from_rows(_: Array) -> Array:
-            return _rss(model.replace(training=model.training.as_rows()).problem, solution.coef)
+            return _rss(model.as_rows().problem, solution.coef)
 
         b, total = known(solution.coef), known(problem.response.total)
         cancelled = known(rss) < eps(b) ** 0.4 * (total + (b**2).sum(-1))
