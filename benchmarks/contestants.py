@@ -11,6 +11,7 @@ import time
 import warnings
 from pathlib import Path
 
+import families
 import gradients
 import numpy as np
 from workloads import Workload
@@ -29,7 +30,7 @@ JOBS = {
     "lars": (1.0, "lars"),
     "stepwise": (1.0, "stepwise"),
     "best-subset": (1.0, "subsets"),
-}
+} | {f"{family}-cv": (1.0, family) for family in families.NAMES}
 
 
 def splits(work):
@@ -157,6 +158,9 @@ def main(name, job, file, tight, seconds):
     if task == "gradient":
         figures, found = measure(gradients.CONTESTANTS[name](work), float(seconds))
         return figures | ({"gap": gradients.error(work, found)} if found.ndim else {})
+    if task in families.NAMES:
+        figures, path = measure(getattr(families, name)(work, task, splits(work)), float(seconds))
+        return figures | ({"gap": families.judge(work, task, path())} if path else {})
     call = globals()[name](work, l1_ratio, task, tight == "True")
     figures, coef = measure(call, float(seconds))
     if coef is not None:

@@ -3,6 +3,8 @@ args <- commandArgs(trailingOnly = TRUE)
 folder <- args[1]; peer <- args[2]; task <- args[3]; alpha <- as.numeric(args[4])
 tight <- args[5] == "True"; seconds <- as.numeric(args[6])
 suppressMessages(library(peer, character.only = TRUE))
+family <- if (task %in% c("binomial", "poisson", "multinomial", "cox")) task else "gaussian"
+if (family != "gaussian") task <- "cv"
 parallel <- task == "cv" && requireNamespace("doMC", quietly = TRUE)
 if (parallel) doMC::registerDoMC(parallel::detectCores())
 
@@ -10,13 +12,16 @@ load_doubles <- function(name) {
   file <- file.path(folder, name)
   readBin(file, "double", file.size(file) / 8)
 }
-y <- load_doubles("y"); X <- matrix(load_doubles("X"), nrow = length(y), byrow = TRUE)
-lambda <- load_doubles("lams"); foldid <- load_doubles("folds") + 1
+y <- load_doubles("y"); lambda <- load_doubles("lams"); foldid <- load_doubles("folds") + 1
+X <- matrix(load_doubles("X"), nrow = length(foldid), byrow = TRUE)
+if (family == "cox") y <- survival::Surv(y[c(TRUE, FALSE)], y[c(FALSE, TRUE)])
 control <- if (tight) list(thresh = 1e-16, maxit = 1e8) else list()
 
 cv <- function(parallel) function() {
-  cv.glmnet(X, y, alpha = alpha, lambda = lambda, foldid = foldid, parallel = parallel,
-            control = control)$glmnet.fit$beta
+  fit <- cv.glmnet(X, y, family = family, alpha = alpha, lambda = lambda, foldid = foldid,
+                   parallel = parallel, control = control)$glmnet.fit
+  switch(family, gaussian = fit$beta, cox = rbind(0, fit$beta),
+         multinomial = do.call(cbind, coef(fit)), coef(fit))
 }
 calls <- list(
   path = function() glmnet(X, y, alpha = alpha, lambda = lambda, control = control)$beta,

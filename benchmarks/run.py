@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import families
 import numpy as np
 import workloads
 from contestants import JOBS
@@ -24,6 +25,9 @@ PEERS = {
     "lars": ["lars"],
     "stepwise": ["stats"],
     "best-subset": ["leaps"],
+    "poisson-cv": ["glmnet", "adelie"],
+    "multinomial-cv": ["glmnet"],
+    "cox-cv": ["glmnet"],
 }
 R_PACKAGES = ["glmnet", "ncvreg", "lars", "stats", "leaps"]
 SPARSE_PEERS = ["sklearn", "glmnet", "adelie"]
@@ -37,6 +41,8 @@ def run(name, job, work, folder, args):
     if name in R_PACKAGES:
         inputs = {"X": work.X, "y": work.y, "folds": work.folds, "lams": work.lams(l1_ratio)}
         inputs |= {"weights": work.resamples()} if task == "bootstrap" else {}
+        if task in families.NAMES:
+            inputs |= {"y": families.response(work, task), "lams": families.lams(work, task)}
         for file, array in inputs.items():
             array.astype(float).tofile(folder / file)
         command = [args.rscript, HERE / "peers.R", folder, name, task, l1_ratio]
@@ -46,21 +52,25 @@ def run(name, job, work, folder, args):
     if not shutil.which(command[0]):
         return "missing"
     command = [*map(str, command), str(args.tight), str(args.seconds)]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, env=ENV, timeout=args.limit)
-    except subprocess.TimeoutExpired:
+    command = ["timeout", str(args.limit), *command]  # it also stops the workers that R forks
+    done = subprocess.run(command, capture_output=True, text=True, env=ENV)
+    if done.returncode == 124:
         return f"two calls took over {args.limit:g} s"
     if done.returncode:
         absent = "No module named" in done.stderr or "no package called" in done.stderr
         return "missing" if absent else f"failed: {done.stderr.strip()[-200:] or done.returncode}"
     figures = json.loads(done.stdout.splitlines()[-1])
     if name in R_PACKAGES and (coef := np.fromfile(folder / "coef")).size:
-        figures["gap"] = work.judge(coef.reshape(-1, work.X.shape[1]), l1_ratio, task)
+        p, width = work.X.shape[1], families.CLASSES if task == "multinomial" else 1
+        if task in families.NAMES:
+            path = coef.reshape(width, -1, 1 + p).transpose(1, 2, 0)
+            return figures | {"gap": families.judge(work, task, path)}
+        figures["gap"] = work.judge(coef.reshape(-1, p), l1_ratio, task)
     return figures
 
 
 def report(job, shape, name, figures, ours):
-    line = f"{job:11} {shape:16} {name:9}"
+    line = f"{job:14} {shape:16} {name:9}"
     if isinstance(figures, str):
         return f"{line} {figures}"
     gap = f"{figures['gap']:.0e}" if "gap" in figures else "-"
@@ -83,7 +93,7 @@ def main():
     add("--adelie-python", default=sys.executable, help="a Python that has adelie")
     args = parser.parse_args()
 
-    print(f"{'job':11} {'shape':16} {'library':9}  first s    warm s  / ours     gap     MB")
+    print(f"{'job':14} {'shape':16} {'library':9}  first s    warm s  / ours     gap     MB")
     for shape in args.shapes:
         work = workloads.make(shape, args.seed)
         with tempfile.TemporaryDirectory() as folder:

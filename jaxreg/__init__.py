@@ -11,8 +11,10 @@ from jaxreg.api.path import path
 from jaxreg.api.stepwise import stepwise
 from jaxreg.api.tune import tune
 from jaxreg.inputs.options import Options
+from jaxreg.model.cox import Cox
 from jaxreg.model.curved import MCP, SCAD, Bridge
 from jaxreg.model.groups import GroupLasso
+from jaxreg.model.losses import Huber
 from jaxreg.model.penalties import ElasticNet, Lasso, Penalty, Ridge
 from jaxreg.results.cv import CV
 from jaxreg.results.fit import Fit
@@ -22,6 +24,7 @@ from jaxreg.results.path import Path
 from jaxreg.results.stepwise import Stepwise
 from jaxreg.results.subsets import Subsets
 from jaxreg.results.tuning import Tuning
+from jaxreg.selection.metrics import Metric
 
 __version__ = "0.1.0"
 
@@ -31,12 +34,15 @@ __all__ = [
     "SCAD",
     "Bridge",
     "ConvergenceWarning",
+    "Cox",
     "ElasticNet",
     "Fit",
     "GridEdgeWarning",
     "GroupLasso",
+    "Huber",
     "Knots",
     "Lasso",
+    "Metric",
     "Minimum",
     "Options",
     "Path",

@@ -53,7 +53,10 @@ def build_path(
         n_targets=call.targets,
         has_offset=options.get("offset") is not None,
         interpolates=call.interpolates,
-        has_df=not call.job.plan.general,
+        loss=call.job.loss.name,
+        classes=call.classes,
+        n_outputs=call.job.data.outputs,
+        has_df=not call.job.plan.general and bool(call.job.loss.dual),
         sparse=not call.job.plan.dense,
     )
 

@@ -1,7 +1,8 @@
 """`cv`: choosing lambda by cross-validation."""
 
 import warnings
-from typing import Any, Literal, Unpack
+from collections.abc import Callable
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from jaxreg.results.cv import CV
 from jaxreg.results.path import Path
 from jaxreg.selection import rules
 from jaxreg.selection.cross_validation import cross_validate
+from jaxreg.selection.metrics import BY_FOLD, Metric
 
 
 class GridEdgeWarning(UserWarning):
@@ -28,10 +30,11 @@ def cv(
     lams: Any = 100,
     *,
     folds: Any = 10,
-    metric: Literal["mse", "deviance", "mae"] | None = None,
+    metric: str | Metric | Callable[..., Any] | None = None,
     seed: int = 0,
     n_folds: int | None = None,
     keep_path: bool = False,
+    keep_predictions: bool = False,
     **options: Unpack[Options],
 ) -> CV:
     """Choose lambda by cross-validation.
@@ -42,12 +45,15 @@ def cv(
         X, y, penalty, lams: as for `path`.
         folds: a count, `"loo"`, an id for each row, a scikit-learn splitter, or a list of
             (training rows, test rows). For ridge, `"loo"` is a closed form that keeps the column
-            scales of all rows.
-        metric: `"mse"`, `"mae"` or `"deviance"`, which is twice the loss. The default is the
-            deviance, and that is the MSE for the Gaussian loss.
-        seed: shuffles the rows when `folds` is a count.
+            scales of all rows. `"alo"` approximates leave-one-out from the path on all rows.
+        metric: `"deviance"` (the default, which is the MSE for the Gaussian loss), `"mse"`,
+            `"mae"`, `"misclassification"`, `"auc"`, `"concordance"`, `"correlation"`, a function
+            `(y, prediction) -> error`, or a `Metric`.
+        seed: shuffles the rows when `folds` is a count. Such folds are stratified by class, or
+            by event.
         n_folds: needed when the ids are traced. They must then run from 0 to `n_folds - 1`.
         keep_path: with several targets, keep the whole path and not only the two chosen fits.
+        keep_predictions: keep each row's predictions from the fits that did not see it.
         **options: see `Options`, which also states the objective.
 
     Example:
@@ -61,14 +67,20 @@ def cv(
         X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None, several_blends=True
     )
     job = call.job
-    scheme = read_scheme(job, X, y, folds, metric, seed, n_folds, keep_path)
+    scheme = read_scheme(call, X, y, folds, metric, seed, n_folds, keep_path, keep_predictions)
     scores, estimates, overall = call.boundary.run(cross_validate, job, scheme)
     path = build_path(call, estimates, overall, options, reorder=scheme.keep_path)
     lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
     gap = arrange(call, scores.gap, axis=1)
 
-    best = rules.lowest(lams, error)
-    chosen = (rules.within_one_se(lams, error, se), best) if scheme.keep_path else (0, 1)
+    if not call.boundary.traced and scheme.metric.name in BY_FOLD and np.isnan(error).all(0).any():
+        raise ValueError(f"metric {scheme.metric.name!r} has no rows to compare in any test fold")
+    best = rules.lowest(lams, scheme.metric.loss(error))
+    chosen = (
+        (rules.within_one_se(lams, scheme.metric.loss(error), se), best)
+        if scheme.keep_path
+        else (0, 1)
+    )
     fit_1se, fit_min = map(path._fit_at, chosen)
     warn_unconverged(call, gap, path.gap)
     result = CV(
@@ -82,12 +94,17 @@ def cv(
         path=path if scheme.keep_path else None,
         fit_min=fit_min,
         fit_1se=fit_1se,
-        metric=scheme.metric,
+        metric=scheme.metric.name,
+        higher_is_better=scheme.metric.higher_is_better,
+        approximate=scheme.approximate,
+        predictions=arrange(call, scores.predictions, axis=1),
     )
     if job.blends is not None:
         result = _at_best_blend(result, path, job.blends, best // job.count)
     if not call.boundary.traced and result.at_edge.any():
-        _warn_if_falling(result.lams, result.error, default_grid=job.lams is None)
+        _warn_if_falling(
+            result.lams, scheme.metric.loss(result.error), default_grid=job.lams is None
+        )
     return call.boundary.deliver(result)
 
 
@@ -103,6 +120,7 @@ def _at_best_blend(result: CV, path: Path, blends: Any, best: Any) -> CV:
         )
 
     axes = {"lams": 0, "error": 0, "se": 0, "fold_errors": 1, "gap": 1, "converged": 1}
+    axes |= {} if result.predictions is None else {"predictions": 1}
     return result.replace(
         **{name: chosen(name, axis) for name, axis in axes.items()},
         path=path._along_lambdas(lambda x: rules.entry(by_blend(x), best)),
@@ -122,7 +140,7 @@ def _warn_if_falling(lams: Any, error: Any, default_grid: bool) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = np.abs(np.log(lams[..., end] / lams[..., inside]))
             slope = (error[..., inside] - error[..., end]) / distance
-        worthwhile = slope > np.maximum(0.01 * error[..., end], 1e-4 * error.max(-1))
+        worthwhile = slope > np.maximum(0.01 * abs(error[..., end]), 1e-4 * abs(error).max(-1))
         if np.any(worthwhile & (error[..., end] == error.min(-1))):
             message = f"the error is still falling at the end of the grid: pass {way} lams"
             warnings.warn(message, GridEdgeWarning, stacklevel=3)

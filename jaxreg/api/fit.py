@@ -30,7 +30,8 @@ def fit(
 
     Args:
         X: (n, p), an array, a list of rows or a numeric data frame.
-        y: (n,), or (n, T) for T separate problems that share the work on X.
+        y: (n,), or (n, T) for T separate problems that share the work on X. `Options` says
+            what the other losses take.
         penalty: `Ridge`, `Lasso`, `ElasticNet`, `Bridge`, `MCP`, `SCAD`, `GroupLasso`, or your own.
         lam: the penalty's strength, 0 or more. With several targets, it may be (T,).
         bound: in place of lam, for a convex penalty: the t in `sum_j f_j P(s_j b_j) <= t`. The
@@ -75,7 +76,7 @@ def _per_target(name: str, value: Any) -> Any:
 
 
 def _bound(call: Request, bound: Any) -> Any:
-    shape = call.job.data.y.shape[:-1]
+    shape = () if call.targets is None else (call.targets,)
     if bound.size not in (1, call.targets):
         raise ValueError(f"bound has {bound.size} values, but y has {call.targets or 1} targets")
     if call.job.plan.dense and not is_tracer(bound) and not bound.all():
@@ -88,10 +89,9 @@ def _start(call: Request, init: Any) -> Any:
         return None
     init = arrays.finite("init", arrays.numbers("init", init)).astype(float)
     p = call.job.data.X.shape[1]
-    if call.targets is None:
+    width = call.targets or call.job.data.outputs
+    if width is None:
         return arrays.vector("init", init, p, "columns")
-    if init.shape != (p, call.targets):
-        raise ValueError(
-            f"init has shape {init.shape}, but the coefficients are {(p, call.targets)}"
-        )
+    if init.shape != (p, width):
+        raise ValueError(f"init has shape {init.shape}, but the coefficients are {(p, width)}")
     return init.T

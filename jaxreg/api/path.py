@@ -44,7 +44,7 @@ def path(
     result = build_path(call, *found, options)
     gap = result.gap
     if max_features is not None and not call.boundary.traced:
-        reached = ~np.isnan(result.level)
+        reached = ~np.isnan(result.deviance)
         if not reached.any(0).all():
             raise ValueError(f"max_features is {max_features}, but every lambda has more nonzeros")
         gap, kept = gap[reached], reached.reshape(len(result), -1).any(1)

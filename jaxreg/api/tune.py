@@ -1,7 +1,7 @@
 """`tune`: descending the cross-validated error by gradient."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def tune(
     folds: Any = 5,
     optimizer: Any = None,
     steps: int = 100,
-    metric: Literal["mse", "deviance", "mae"] | None = None,
+    metric: Any = None,
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Tuning:
@@ -59,7 +59,13 @@ def tune(
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise ValueError(f"optimizer must be an optax optimizer, got {optimizer!r}")
     steps = arrays.whole_number("steps", steps, 0)
-    scheme = read_scheme(call.job, X, y, folds, metric, seed, None, keep_path=True)
+    scheme = read_scheme(call, X, y, folds, metric, seed)
+    if scheme.approximate:
+        raise ValueError("folds='alo' does not apply to tune: use a count")
+    if scheme.metric.higher_is_better or scheme.metric.name == "misclassification":
+        raise ValueError(f"metric must be a smooth error to descend, not {scheme.metric.name!r}")
+    if options.get("shared_support") and "l1_ratio" in over:
+        raise ValueError("over='l1_ratio' cannot be combined with shared_support")
     moves, groups = _moves(call, over, groups)
     usable = np.count_nonzero(scheme.folds.totals(call.job.data.weight))
     if np.size(moves.get("penalty_factor", 0)) > 1 and usable < 3:

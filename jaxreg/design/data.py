@@ -29,7 +29,9 @@ class Layout(Record):
 class Data(Record):
     """A checked and shifted data set: X (n, p), y (n,) or (T, n), and weights.
 
-    For the Gaussian loss, the offset is already subtracted from y. Otherwise it has y's shape.
+    The rows of y are separate targets, unless they are `joint`: classes, targets that share a
+    support, or time and event. `outputs` counts the linear predictors where there are several.
+    For a loss of `y - eta`, the offset is already subtracted from y, and serves only predictions.
     Read X through `rows`: it may still be `unshifted`, where that spares a copy of it.
     """
 
@@ -39,6 +41,13 @@ class Data(Record):
     layout: Layout
     offset: Any = None
     unshifted: bool = static(default=False)
+    joint: bool = static(default=False)
+    outputs: int | None = static(default=None)
+
+    @property
+    def targets(self) -> int | None:
+        """The number of separate problems, or None if there is just one."""
+        return len(self.y) if self.y.ndim == 2 and not self.joint else None
 
     def rows(self, index: Array | None = None) -> Array:
         """Some rows of the shifted X, or all of them."""

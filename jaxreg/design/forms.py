@@ -94,6 +94,10 @@ class Rows(Record):
         """Z'Z."""
         return weighted_gram((self.X - self.centre) * self.unit, self.weight)
 
+    def as_rows(self) -> "Rows":
+        """Itself."""
+        return self
+
 
 class Moments(Record):
     """Z'Z, with a unit diagonal except for zeros at masked columns."""

@@ -5,7 +5,7 @@ few fixed sizes. A support with more columns than Z has rows is solved in the n 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,16 +16,18 @@ from jaxreg.base.control import by_size
 from jaxreg.base.numerics import at, dot, eps, inner, put, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Moments, Rows
+from jaxreg.design.outputs import Local
 from jaxreg.model.curvature import Curvature
 
+T = TypeVar("T")
 SPACING, SELDOM = 1.5, 30.0
 
 
-class _Factorized(Record):
+class Factorized(Record):
     """The columns `index`, of which those that are `used` make up the support.
 
     Attributes:
-        bend, added: the curvature there, as given and with its floor.
+        bend, added: the curvature there, as given and with its `floor`.
         factor: the Cholesky factor of `gram + added`, or of `I + Z added^-1 Z'` for these `rows`.
     """
 
@@ -33,13 +35,35 @@ class _Factorized(Record):
     used: Array
     bend: Curvature
     added: Curvature
+    floor: Any
     factor: Array
     gram: Any
     rows: Rows | None
 
+    def solve(self, r: Array) -> Array:
+        """`(Z'Z + added)^-1 r` on the support, for r of shape (..., len(index))."""
+        r = jnp.where(self.used, r, 0)
+        if self.rows is None:
+            return jnp.where(self.used, _cho_solve(self.factor, r), 0)
+        dual = _cho_solve(self.factor, self.rows.times(self.added.solve(r)))
+        return jnp.where(self.used, self.added.solve(r - self.rows.correlate(dual)), 0)
+
+    def solve_exactly(self, r: Array) -> Array:
+        """The same without the floor's bias. A column that depends on earlier ones gets 0."""
+        part, own = self, self.bend
+        if self.rows is None:
+            flat = jnp.diag(self.factor) ** 2 <= 100 * (self.floor - jnp.abs(own.diagonal))
+            kept = self.used & ~flat
+            part = self.replace(used=kept, factor=self.factor + jnp.diag(~kept / eps(r)))
+
+        def refine(_: Array, x: Array) -> Array:
+            return x + part.solve(r - (self.rows or Moments(self.gram)).curvature(x) - own.times(x))
+
+        return jax.lax.fori_loop(0, 2, refine, part.solve(r))
+
 
 def solve(
-    design: Design,
+    design: Design | Local,
     mask: Array,
     bend: Curvature,
     rhs: Array,
@@ -54,40 +78,24 @@ def solve(
     ratio between the fixed sizes: a solve that is seldom needed compiles sooner with fewer.
     """
 
-    def on_support(part: _Factorized) -> Array:
-        kept, own, factor = part.used, part.bend, part.factor
-        if part.rows is None and exact:
-            kept &= ~(jnp.diag(factor) ** 2 <= 100 * (_floor(factor) - jnp.abs(own.diagonal)))
-            factor += jnp.diag(~kept / eps(factor))
-
-        def once(r: Array) -> Array:
-            r = jnp.where(kept, r, 0)
-            if part.rows is None:
-                return jnp.where(kept, _cho_solve(factor, r), 0)
-            dual = _cho_solve(factor, part.rows.times(part.added.solve(r)))
-            return jnp.where(kept, part.added.solve(r - part.rows.correlate(dual)), 0)
-
-        def refine(_: Array, x: Array) -> Array:
-            return x + once(r - (part.rows or Moments(part.gram)).curvature(x) - own.times(x))
-
-        r = take(rhs, part.index)
-        x = jax.lax.fori_loop(0, 2, refine, once(r)) if exact else once(r)
+    def on_support(part: Factorized) -> Array:
+        x = (part.solve_exactly if exact else part.solve)(take(rhs, part.index))
         return jnp.zeros_like(rhs).at[part.index].set(x, mode="drop")
 
-    return _factorize(
-        design, mask, bend, on_support, _lone_cholesky if exact else _cholesky, spacing
-    )
+    return factorized(design, mask, bend, on_support, spacing, lone=exact)
 
 
-def hat_trace(design: Design, mask: Array, bend: Curvature) -> Array:
+def hat_trace(
+    design: Design | Local, mask: Array, bend: Curvature, spacing: float = SPACING
+) -> Array:
     """The trace of `Z (Z'Z + bend)^-1 Z'` on the support: its rank if the bend is 0."""
 
-    def on_support(part: _Factorized) -> Array:
+    def on_support(part: Factorized) -> Array:
         identity = jnp.eye(len(part.factor), dtype=part.factor.dtype)
         half = solve_triangular(part.factor, identity, lower=True)
         return jnp.sum(1 - jnp.sum(half * (half if part.rows else part.added.times(half)), 0))
 
-    return _factorize(design, mask, bend, on_support, _cholesky, SPACING)
+    return factorized(design, mask, bend, on_support, spacing)
 
 
 def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
@@ -98,15 +106,16 @@ def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
     return explained, jnp.sum(jnp.diag(factor) ** 2 > 100 * floor)
 
 
-def _factorize(
-    design: Design,
+def factorized(
+    design: Design | Local,
     mask: Array,
     bend: Curvature,
-    use: Callable[[_Factorized], Array],
-    cholesky: Callable[[Array], Array],
-    spacing: float,
-) -> Array:
-    n, p = design.shape
+    use: Callable[[Factorized], T],
+    spacing: float = SPACING,
+    lone: bool = False,
+) -> T:
+    """`use` of the support's factorization. A `lone` one comes amid other work, not in a series."""
+    (n, p), cholesky = design.shape, _lone_cholesky if lone else _cholesky
     most = p if p <= 2 * n else n
     sizes = [most]
     while sizes[0] > 128:
@@ -114,7 +123,7 @@ def _factorize(
     if most < p:
         sizes += [4 * n, p] if 8 * n < p and spacing == SPACING else [p]
 
-    def run(size: int) -> Array:
+    def run(size: int) -> T:
         index, used, part, own = jnp.arange(p), mask, design, bend
         if size < p:
             place = jnp.where(mask, jnp.cumsum(mask) - 1, size)
@@ -123,13 +132,17 @@ def _factorize(
         own = own.within(used)
         if size <= most:
             gram = part.gram()
-            added = own.floored(_floor(gram))
+            floor: Any = _floor(gram)
+            if isinstance(part, Local):  # its columns may be longer than 1
+                floor *= jax.lax.stop_gradient(jnp.where(used, jnp.diag(gram), 0).max(initial=1))
+            added = own.floored(floor)
             factor = cholesky(jnp.where(used[:, None] & used, gram, 0) + added.matrix())
-            return use(_Factorized(index, used, own, added, factor, gram, None))
-        assert isinstance(part, Rows)
-        Z, added = jnp.where(used, part.dense(), 0), own.floored(eps(own.diagonal) ** 0.6)
+            return use(Factorized(index, used, own, added, floor, factor, gram, None))
+        assert not isinstance(part, Moments)
+        rows = part.as_rows()
+        Z, added = jnp.where(used, rows.dense(), 0), own.floored(eps(own.diagonal) ** 0.6)
         factor = cholesky(inner(added.solve(Z), Z) + jnp.eye(n, dtype=Z.dtype))
-        return use(_Factorized(index, used, own, added, factor, None, part))
+        return use(Factorized(index, used, own, added, None, factor, None, rows))
 
     return by_size(mask.sum(), sizes, run)
 
@@ -159,4 +172,4 @@ def _lone_cholesky(matrix: Array) -> Array:
 
 
 def _cho_solve(factor: Array, rhs: Array) -> Array:
-    return jax.scipy.linalg.cho_solve((factor, True), rhs)
+    return jax.scipy.linalg.cho_solve((factor, True), rhs.T).T

@@ -97,13 +97,18 @@ def labels(name: str, value: Any, length: int, of: str) -> np.ndarray:
     array = np.asarray(value)
     if array.shape not in ((length,), (length, 1)):
         raise ValueError(f"{name} has shape {array.shape}, but X has {length} {of}")
+    return distinct(name, array, "ids")[1]
+
+
+def distinct(name: str, array: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted values, and each entry's place among them."""
     try:
-        distinct, ids = np.unique(array.ravel(), return_inverse=True)
+        values, ids = np.unique(array.ravel(), return_inverse=True)
     except TypeError:
-        raise ValueError(f"{name} has missing ids, or ids of mixed types") from None
-    if np.any(distinct != distinct):
-        raise ValueError(f"{name} has missing ids (NaN)")
-    return ids
+        raise ValueError(f"{name} has missing {kind}, or {kind} of mixed types") from None
+    if np.any(values != values):
+        raise ValueError(f"{name} has missing {kind} (NaN)")
+    return values, ids
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

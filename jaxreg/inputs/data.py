@@ -20,27 +20,6 @@ def read_design(value: Any) -> tuple[Any, tuple[str, ...] | None]:
     return X, names
 
 
-def read_response(value: Any, offset: Any, n: int, apart: bool) -> tuple[Any, Any]:
-    """y and the offset, which is subtracted from y unless it must be kept `apart`."""
-    y = arrays.finite("y", arrays.numbers("y", value))
-    if y.ndim not in (1, 2) or len(y) != n or y.size == 0:
-        raise ValueError(f"y has shape {y.shape}, but X has {n} rows")
-    y = y[:, 0] if y.shape[1:] == (1,) else y
-    if apart:
-        offset = offsets(0 if offset is None else offset, y.shape)
-        return y.astype(float), np.zeros(y.shape) + offset
-    return y if offset is None else y - offsets(offset, y.shape), None
-
-
-def offsets(value: Any, shape: tuple[int, ...]) -> Any:
-    """An offset that can be added to predictions of this shape, (n,) or (n, T)."""
-    offset = arrays.finite("offset", arrays.numbers("offset", value)).astype(float)
-    if offset.shape == shape:
-        return offset
-    offset = arrays.vector("offset", offset, shape[0], "rows", scalar=True)
-    return offset[:, None] if len(shape) == 2 else offset
-
-
 def read_weight(value: Any, n: int) -> Any:
     """The row weights."""
     if value is None:

@@ -7,60 +7,97 @@ import numpy as np
 
 from jaxreg.base.control import is_tracer
 from jaxreg.inputs import arrays
+from jaxreg.inputs.metric import read_metric
+from jaxreg.inputs.request import Request
+from jaxreg.inputs.response import essentials, strata
 from jaxreg.selection import folds
 from jaxreg.selection.cross_validation import Scheme
 from jaxreg.selection.folds import Folds
-from jaxreg.selection.metrics import METRICS
 from jaxreg.selection.model import Job
 
-_FORMS = "a count, 'loo', an id for each row, a splitter, or (train, test) pairs"
+_NAMES = ("loo", "alo")
+_FORMS = "a count, 'loo', 'alo', an id for each row, a splitter, or (train, test) pairs"
 
 
 def read_scheme(
-    job: Job, X: Any, y: Any, folds: Any, metric: Any, seed: Any, n_folds: Any, keep_path: bool
+    call: Request,
+    X: Any,
+    y: Any,
+    folds: Any,
+    metric: Any,
+    seed: Any,
+    n_folds: Any = None,
+    keep_path: bool = True,
+    keep_predictions: bool = False,
 ) -> Scheme:
     """The checked scheme. X and y are only passed on to a splitter."""
-    weight, default = job.data.weight, "mse" if job.loss is None else "deviance"
+    job, weight = call.job, call.job.data.weight
+    approximate = isinstance(folds, str) and folds == "alo" and not job.plan.closed_form
+    if approximate:
+        _check_approximable(job)
+    found = _folds(folds, X, y, call, n_folds, seed)
     return Scheme(
-        folds=_folds(folds, X, y, weight, n_folds, seed),
-        metric=arrays.choice("metric", default if metric is None else metric, METRICS),
+        folds=found,
+        metric=read_metric(metric, job, found),
         by_leverage=isinstance(folds, str) and job.plan.closed_form,
+        approximate=approximate,
         equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
-        keep_path=bool(keep_path) or job.data.y.ndim == 1 or job.blends is not None,
+        keep_path=bool(keep_path) or call.targets is None or job.blends is not None or approximate,
+        keep_predictions=bool(arrays.choice("keep_predictions", keep_predictions, [True, False])),
     )
 
 
-def _folds(value: Any, X: Any, y: Any, weight: Any, n_folds: Any, seed: Any) -> Folds:
-    n, seed = len(weight), arrays.whole_number("seed", seed, 0)
+def _check_approximable(job: Job) -> None:
+    if not job.loss.has_level:
+        raise ValueError(
+            "folds='alo' cannot take Cox's loss, whose rows share risk sets: use a count"
+        )
+    if job.plan.kind in ("custom", "concave") or job.blends is not None:
+        raise ValueError("folds='alo' needs a built-in convex penalty and no blend: use a count")
+
+
+def _folds(value: Any, X: Any, y: Any, call: Request, n_folds: Any, seed: Any) -> Folds:
+    family, data = call.job.loss, call.job.data
+    weight, n, seed = data.weight, len(data.weight), arrays.whole_number("seed", seed, 0)
     if is_tracer(value):
         if n_folds is None:
             raise ValueError("n_folds is needed when the fold ids are traced")
         ids = arrays.vector("folds", value, n, "rows")
         return folds.from_ids(ids, arrays.whole_number("n_folds", n_folds, 2))
-    found = _parse(value, X, y, n, seed)
+    found = _parse(value, X, y, n, seed, strata(family, data.y))
     if n_folds is not None and n_folds != len(found):
         raise ValueError(f"n_folds is {n_folds}, but folds gives {len(found)}")
-    if not is_tracer(weight):
-        tested = found.totals(weight > 0)
-        trained = np.count_nonzero(weight) - tested if found.train is None else found.train @ weight
-        if not trained.all():
-            k = np.argmin(trained)
-            raise ValueError(f"folds leaves fold {k} no training rows with positive weight")
-        if not tested.any():
-            raise ValueError("folds has no test rows with positive weight")
+    if is_tracer(weight) or is_tracer(found.test):
+        return found
+    for kind, rows in (
+        {"with positive weight": True} | essentials(family, data.y, call.classes)
+    ).items():
+        for present in np.atleast_2d(rows & (weight > 0)):
+            trained = (
+                present.sum() - found.totals(present)
+                if found.train is None
+                else found.train @ present
+            )
+            if not trained.all():
+                raise ValueError(
+                    f"folds leaves fold {np.argmin(trained)} no training rows {kind}: there are "
+                    f"{present.sum()} in all"
+                )
+    if not found.totals(weight > 0).any():
+        raise ValueError("folds has no test rows with positive weight")
     return found
 
 
-def _parse(value: Any, X: Any, y: Any, n: int, seed: int) -> Folds:
+def _parse(value: Any, X: Any, y: Any, n: int, seed: int, kinds: Any) -> Folds:
     if isinstance(value, str):
-        if value != "loo":
-            raise ValueError(f"folds must be {_FORMS}, got {value!r}{arrays.hint(value, ['loo'])}")
+        if value not in _NAMES:
+            raise ValueError(f"folds must be {_FORMS}, got {value!r}{arrays.hint(value, _NAMES)}")
         return folds.from_ids(np.arange(n), n)
     if not isinstance(value, Iterable) and not hasattr(value, "split"):
         count = arrays.whole_number("folds", value, 2)
         if count > n:
             raise ValueError(f"folds is {count}, which is more than the {n} rows of X")
-        return folds.shuffled(n, count, seed)
+        return folds.shuffled(n, count, seed, kinds)
     if hasattr(value, "split"):
         value = value.split(
             np.empty(X.shape, "V0") if is_tracer(X) else X, None if is_tracer(y) else y

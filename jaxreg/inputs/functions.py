@@ -7,16 +7,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.function import capture
-from jaxreg.inputs import arrays
-from jaxreg.model.custom import CustomPenalty, Loss
+from jaxreg.model.custom import CustomLoss, CustomPenalty
 from jaxreg.model.groups import GroupLasso
+from jaxreg.model.losses import Family
 from jaxreg.model.penalties import BuiltIn
 
 
-def of_regression(loss: Any, penalty: Any, default_grid: bool) -> Callable[[int, Any], Any]:
+def of_regression(
+    family: Family, loss: Any, penalty: Any, default_grid: bool
+) -> Callable[[int, Any], Any]:
     """A function that gives the core's loss and penalty, for p columns and a dtype."""
-    if not callable(loss):
-        arrays.choice("loss", loss, ["gaussian"], "a function or ")
     check_penalty(penalty)
     built_in = isinstance(penalty, BuiltIn | GroupLasso)
     if default_grid and not built_in:
@@ -24,9 +24,10 @@ def of_regression(loss: Any, penalty: Any, default_grid: bool) -> Callable[[int,
             "lams must be a list of values, since your own penalty has no default grid"
         )
 
-    def parts(p: int, dtype: Any) -> tuple[Loss | None, Any]:
+    def parts(p: int, dtype: Any) -> tuple[Family, Any]:
+        own = isinstance(family, CustomLoss)
         return (
-            Loss(capture(_one_row, loss, dtype, (), ())) if callable(loss) else None,
+            CustomLoss(capture(_one_row, loss, dtype, (), ())) if own else family,
             penalty if built_in else CustomPenalty(capture(prox, penalty, dtype, (p,), (), (p,))),
         )
 

@@ -4,17 +4,23 @@ from collections.abc import Callable, Collection
 from typing import Any, Literal, TypedDict
 
 from jaxreg.inputs.arrays import hint
+from jaxreg.model.losses import Family
 from jaxreg.solvers.plan import Solver
+
+_Named = Literal["gaussian", "binomial", "poisson", "multinomial", "cox"]
 
 
 class Options(TypedDict, total=False):
     """The keywords that `fit`, `path` and `cv` share. All three minimise
 
-        sum_i w_i (y_i - b0 - x_i.b - offset_i)^2 / (2 sum_i w_i) + lam sum_j f_j P(s_j b_j)
+        sum_i w_i loss(y_i, b0 + x_i.b + offset_i) / sum_i w_i + lam sum_j f_j P(s_j b_j)
 
     Attributes:
-        loss: `"gaussian"`, or a pure JAX function `(y, eta) -> loss per row`, which replaces the
-            halved square above.
+        loss: `"gaussian"`, which is half the squared error, `"binomial"`, `"poisson"`,
+            `"multinomial"`, `"cox"` or `Cox(ties)`, `Huber(delta)`, or a pure JAX function
+            `(y, eta) -> loss per row`. Classes may have any labels, and for Cox y is (time, event).
+        shared_support: give the classes, or the targets, one support. A norm across them replaces
+            `|c|` in the lasso and the elastic net, and a `GroupLasso`'s groups span them.
         sample_weight: w, (n,). An integer weight is the same as repeating the row.
         offset: (n,), or the shape of y. A part of the prediction that is known in advance.
         penalty_factor: f, (p,), used as given. 0 leaves a column free, and inf leaves it out.
@@ -26,14 +32,15 @@ class Options(TypedDict, total=False):
             times least squares on its support. `cv` takes a list, and chooses from it.
         solver: `"auto"` (the default) takes the fastest method that certifies, and finishes with
             an exact solve. `"ista"` and `"fista"` iterate until the gap is within `tol`. `"svd"`
-            is for ridge without bounds, `"homotopy"` for the lasso, and `"newton"` for any of the
-            built-in penalties.
+            is for Gaussian ridge without bounds, `"homotopy"` for the Gaussian lasso, and
+            `"newton"` for any loss with a built-in penalty.
         tol: the relative duality gap that counts as converged. Default 1e-6, or 1e-4 in float32.
         max_iter: the most iterations, knots or Newton steps per lambda. Default 100,000.
         progress: show a bar for work that lasts over two seconds. Default: on a terminal only.
     """
 
-    loss: Literal["gaussian"] | Callable[[Any, Any], Any]
+    loss: _Named | Family | Callable[[Any, Any], Any]
+    shared_support: bool
     sample_weight: Any
     offset: Any
     penalty_factor: Any

@@ -11,9 +11,11 @@ from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
 from jaxreg.inputs import arrays, functions
 from jaxreg.inputs.boundary import Boundary, boundary_with
-from jaxreg.inputs.data import read_columns, read_design, read_response, read_weight
+from jaxreg.inputs.data import read_columns, read_design, read_weight
 from jaxreg.inputs.options import Options, check_names
+from jaxreg.inputs.response import essentials, read_loss, read_outcome
 from jaxreg.inputs.strategy import read_limits, read_plan
+from jaxreg.model.losses import Family
 from jaxreg.model.penalties import BuiltIn, Lasso
 from jaxreg.model.term import Columns
 from jaxreg.selection.model import Job
@@ -24,6 +26,7 @@ class Request(Record):
 
     Attributes:
         order: takes the job's falling lambdas back to the order given. None if it is the same.
+        classes: the labels of a classifier's y.
         interpolates: whether there are enough columns to fit the rows exactly.
     """
 
@@ -32,13 +35,13 @@ class Request(Record):
     penalty: Any
     names: tuple[str, ...] | None
     order: Any
+    classes: tuple[Any, ...] | None
     interpolates: bool
 
     @property
     def targets(self) -> int | None:
-        """The number of targets, or None if y is a vector."""
-        y = self.job.data.y
-        return len(y) if y.ndim == 2 else None
+        """The number of targets, or None if there is just one problem."""
+        return self.job.data.targets
 
     @functools.cached_property
     def labels(self) -> tuple[Any, ...]:
@@ -72,42 +75,51 @@ def request(
     """Check everything. `lams` is a count, or has shape (L,) or (L, T). `others` may be traced."""
     check_names(options)
     loss = options.get("loss", "gaussian")
-    parts = functions.of_regression(loss, penalty, isinstance(lams, int))
+    family, shared = read_loss(loss), _flag(options, "shared_support", False)
+    parts = functions.of_regression(family, loss, penalty, isinstance(lams, int))
     given = X
     X, names = read_design(X)
     n, p = X.shape
-    y, offset = read_response(y, options.get("offset"), n, callable(loss))
+    y, offset, classes, joint, outputs = read_outcome(family, y, options.get("offset"), n, shared)
     weight = read_weight(options.get("sample_weight"), n)
     columns = read_columns(options.get("penalty_factor"), options.get("bounds"), p)
     blends = _blends(options.get("blend"), several_blends)
     others = (y, offset, weight, columns, lams, blends, options.get("tol"), *others)
-    edge, (own_loss, simplest) = boundary_with(lambda dtype: parts(p, dtype), given, X, others)
+    edge, (family, simplest) = boundary_with(lambda dtype: parts(p, dtype), given, X, others)
 
     count, order = lams, None
     if isinstance(lams, int):
         lams = None
     else:
-        count, (lams, order) = len(lams), _falling(lams, y.shape[1:])
-    plan, simplest = read_plan(simplest, lams, columns, options, edge, p < n)
-    if blends is not None and (plan.general or plan.dense or plan.bounded):
+        count, (lams, order) = len(lams), _falling(lams, () if joint else y.shape[1:])
+    plan, simplest = read_plan(family, simplest, lams, columns, options, edge, p < n)
+    if not plan.gaussian and isinstance(lams, np.ndarray) and not lams.all():
+        columns = columns.replace(free=np.arange(p))
+    if blends is not None and (not plan.gaussian or plan.general or plan.dense or plan.bounded):
         raise ValueError("blend needs the Gaussian loss, a built-in sparse penalty, and no bounds")
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
     resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
 
     shifted, x_shift = edge.shifted(X, weight)
-    y, y_shift = (y, np.zeros(y.shape[1:])) if callable(loss) else edge.shifted(y, weight)
-    y = _spoiled(y, weight, columns, lams, blends, simplest)
-    flags = (_flag(options, "fit_intercept"), _flag(options, "standardize"))
+    for kind, rows in essentials(family, y.T, classes).items():
+        if not is_tracer(weight) and not np.all(rows @ weight):
+            raise ValueError(f"y has no rows {kind}{'' if weight.all() else ' that have weight'}")
+    y_shift = np.zeros(() if joint else y.shape[1:])
+    y, y_shift = edge.shifted(y, weight) if family.location else (y, y_shift)
+    y = _spoiled(y, weight, columns, lams, blends, simplest, family)
+    centred = _flag(options, "fit_intercept") or not family.has_level
+    flags = (centred, _flag(options, "standardize"))
     layout = Layout(x_shift, y_shift, columns, resolution, *flags)
     progress = arrays.choice("progress", options.get("progress"), [None, True, False])
     data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
-    job = Job(data, own_loss, simplest, lams, limits, plan, count, progress, blends)
+    data = data.replace(joint=joint, outputs=outputs)
+    job = Job(data, family, simplest, lams, limits, plan, count, progress, blends)
     if is_tracer(X) and job.tall:  # second moments read X once, in blocks
         job = job.replace(data=data.replace(X=X.astype(edge.work), unshifted=True))
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
     usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
-    return Request(job, edge, penalty, names, order, bool(usable >= rows - 1))
+    return Request(job, edge, penalty, names, order, classes, bool(usable >= rows - 1))
 
 
 def least_squares_request(verb: str, X: Any, y: Any, options: Options) -> Request:
@@ -144,11 +156,13 @@ def _blends(value: Any, several: bool) -> Any:
     return namespace(blends).sort(blends.astype(float).ravel())[::-1]
 
 
-def _spoiled(y: Any, weight: Any, columns: Columns, lams: Any, blends: Any, penalty: Any) -> Any:
+def _spoiled(
+    y: Any, weight: Any, columns: Columns, lams: Any, blends: Any, penalty: Any, family: Family
+) -> Any:
     """y, or NaN if a traced value fails the check that a concrete one would have had."""
     room = None if columns.lower is None else columns.upper - columns.lower
     mix = penalty.margins() if isinstance(penalty, BuiltIn) else ()
-    positive: list[Any] = [weight, columns.factor, room, lams, *mix]
+    positive: list[Any] = [weight, columns.factor, room, lams, *mix, *family.margins(y)]
     positive += [] if blends is None else [blends * (1 - blends)]
     checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)]
     checks += [weight.any()] if is_tracer(weight) else []
@@ -171,5 +185,5 @@ def _falling(lams: Any, targets: tuple[int, ...]) -> tuple[Any, Any]:
     return xp.take_along_axis(lams, falling, 0).T, xp.argsort(falling, 0)
 
 
-def _flag(options: Options, name: str) -> bool:
-    return bool(arrays.choice(name, options.get(name, True), [True, False]))
+def _flag(options: Options, name: str, default: bool = True) -> bool:
+    return bool(arrays.choice(name, options.get(name, default), [True, False]))

@@ -9,8 +9,10 @@ from jaxreg.base.control import is_tracer
 from jaxreg.inputs import arrays
 from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.options import Options
+from jaxreg.model.curvature import Partition
 from jaxreg.model.curved import Bridge, Curved
-from jaxreg.model.groups import GroupLasso, Norms
+from jaxreg.model.groups import ElasticNorms, GroupLasso, Norms
+from jaxreg.model.losses import Family, Gaussian
 from jaxreg.model.penalties import BuiltIn, Elastic, ElasticNet, Lasso, Mix, Ridge
 from jaxreg.model.term import Columns
 from jaxreg.solvers.plan import GENERAL_SOLVERS, Kind, Plan, Solver
@@ -18,18 +20,27 @@ from jaxreg.solvers.problem import Limits
 
 
 def read_plan(
-    penalty: Any, lams: Any, columns: Columns, options: Options, edge: Boundary, tall: bool
+    family: Family,
+    penalty: Any,
+    lams: Any,
+    columns: Columns,
+    options: Options,
+    edge: Boundary,
+    tall: bool,
 ) -> tuple[Plan, Any]:
     """The plan, and the simplest penalty that poses the same problem."""
     solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
-    penalty = _simplest(penalty, columns)
+    penalty, shared = _simplest(penalty, columns), options.get("shared_support")
+    penalty = _shared(penalty, columns) if shared else penalty
     unpenalized = isinstance(penalty, BuiltIn) and isinstance(lams, np.ndarray) and not lams.any()
     if solver == "auto" and tall and unpenalized and options.get("blend") is None:
         penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
-    bounded, gaussian = columns.lower is not None, not callable(options.get("loss"))
+    bounded, gaussian = columns.lower is not None, isinstance(family, Gaussian) and not shared
     plan = Plan(solver, _kind(penalty), bounded, edge.traced, edge.platform == "cpu", gaussian)
     if plan.general and solver not in GENERAL_SOLVERS:
-        raise ValueError(f"solver={solver!r} cannot take your own loss or penalty: use 'auto'")
+        raise ValueError(f"solver={solver!r} cannot take your own penalty: use 'auto'")
+    if not gaussian and solver in ("svd", "homotopy"):
+        raise ValueError(f"solver={solver!r} solves only plain least squares: use solver='auto'")
     if solver == "svd" and not plan.closed_form:
         raise ValueError("solver='svd' solves only ridge without bounds: use solver='auto'")
     if solver == "homotopy" and plan.kind != "lasso":
@@ -77,10 +88,28 @@ def _norms(penalty: GroupLasso, columns: Columns) -> Norms:
     if not is_tracer(factor) and np.any(uneven := factor != factor[first]):
         label = penalty.groups[np.argmax(uneven)]
         raise ValueError(f"penalty_factor must be constant within a group, but varies in {label!r}")
+    _check_signs_only(columns, "GroupLasso")
+    return norms
+
+
+def _shared(penalty: Any, columns: Columns) -> Norms:
+    """The penalty with each `|c|` replaced by a norm across the outputs."""
+    if isinstance(penalty, Norms):
+        return penalty
+    if not isinstance(penalty, Lasso | ElasticNet):
+        raise ValueError("shared_support needs Lasso, GroupLasso, or ElasticNet with an L1 term")
+    _check_signs_only(columns, "shared_support")
+    ids: Any = np.arange(len(columns.factor), dtype=np.int32)
+    l1, l2 = penalty.mix()
+    if isinstance(penalty, Lasso):
+        return Norms(Partition(ids), np.ones(len(ids)), 0.0)
+    return ElasticNorms(Partition(ids), l1 * np.ones(len(ids)), 0.0, l2)
+
+
+def _check_signs_only(columns: Columns, cause: str) -> None:
     for end in () if columns.lower is None else (columns.lower, columns.upper):
         if is_tracer(end) or np.any(np.isfinite(end) & (end != 0)):
-            raise ValueError("bounds must be 0 or infinite for GroupLasso, and not traced")
-    return norms
+            raise ValueError(f"bounds must be 0 or infinite for {cause}, and not traced")
 
 
 def _kind(penalty: Any) -> Kind:

@@ -31,7 +31,7 @@ class Curvature(Record):
     Attributes:
         diagonal: D, (p,). Negative where a penalty is concave.
         radial: the unit vectors u_g side by side, (p,). A norm does not bend along them.
-        kept: None for 0, or (p,), the little that a floor leaves in those directions.
+        kept: None for 0, or (p,), the share that an L2 term or a floor leaves in those directions.
     """
 
     diagonal: Array
@@ -47,7 +47,7 @@ class Curvature(Record):
     def within(self, mask: Array) -> "Curvature":
         """The identity outside the mask."""
         radial = None if self.groups is None else jnp.where(mask, self.radial, 0)
-        return Curvature(jnp.where(mask, self.diagonal, 1), radial, self.groups)
+        return Curvature(jnp.where(mask, self.diagonal, 1), radial, self.groups, self.kept)
 
     def times(self, x: Array) -> Array:
         """The product with each row of x (..., p)."""
@@ -71,7 +71,8 @@ class Curvature(Record):
         if self.groups is None:
             return Curvature(diagonal)
         kept = jnp.minimum(floor * self.groups.total(self.radial**2 / diagonal), 1)
-        return Curvature(diagonal, self.radial, self.groups, jax.lax.stop_gradient(kept))
+        kept = jnp.maximum(jax.lax.stop_gradient(kept), 0 if self.kept is None else self.kept)
+        return Curvature(diagonal, self.radial, self.groups, kept)
 
     def solve(self, x: Array) -> Array:
         """The inverse of `times`, once floored."""

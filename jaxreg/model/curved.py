@@ -20,6 +20,11 @@ class Curved(BuiltIn):
     curvature follow from its value.
     """
 
+    @property
+    def strong(self) -> Any:
+        """Whether it has an L2 term beside its kink, so that any pull has a `conjugate`."""
+        return False
+
     def minima(self, size: Array, step: Array, level: Array) -> list[Array]:
         """Points that include every local minimum of `(c - size)^2 / 2 + step * value(c)`."""
         raise NotImplementedError

@@ -133,7 +133,15 @@ class Norms(Curved):
 
     def take(self, index: Array) -> "Norms":
         """The penalty on some of the columns, with the others at zero."""
-        return Norms(self.groups.take(index), take(self.root_size, index), self.l1)
+        return self.replace(groups=self.groups.take(index), root_size=take(self.root_size, index))
+
+    def spread(self, outputs: int, intercept: bool) -> "Norms":
+        """Each group spans the outputs, and keeps its weight."""
+        ids, root_size = self.groups.ids, self.root_size
+        if intercept:
+            ids, root_size = jnp.append(ids, len(ids)), jnp.append(root_size, 1)
+        groups = Partition(jnp.tile(ids, outputs))
+        return self.replace(groups=groups, root_size=jnp.tile(root_size, outputs))
 
     @property
     def _l2(self) -> Array:
@@ -141,6 +149,43 @@ class Norms(Curved):
 
     def _length(self, c: Array) -> Array:
         return root(self.groups.total(c**2))
+
+
+class ElasticNorms(Norms):
+    """The same plus `ridge * c^2 / 2`: the elastic net, for outputs that share a support."""
+
+    ridge: Any
+
+    @property
+    def strong(self) -> Any:
+        """Whether the L2 term is there."""
+        return self.ridge > 0
+
+    def margins(self) -> tuple[Any, ...]:
+        """The two weights."""
+        return self.root_size, self.ridge
+
+    def value(self, c: Array, level: Array) -> Array:
+        """Each entry's share of the penalty."""
+        return super().value(c, level) + level * self.ridge * c**2 / 2
+
+    def prox(self, v: Array, step: Array, level: Array, bounds: Any = (None, None)) -> Array:
+        """The L2 term shortens both the point and the step."""
+        shrink = 1 / (1 + step * level * self.ridge)
+        return super().prox(v * shrink, step * shrink, level, bounds)
+
+    def conjugate(self, pull: Array, level: Array) -> Array:
+        """The part of the pull that the norm cannot hold, over the L2 weight."""
+        return ratio(super().prox(pull, jnp.ones((), pull.dtype), level), level * self.ridge)
+
+    def slope(self, c: Array, level: Array) -> Array:
+        """The gradient, at the smooth entries."""
+        return super().slope(c, level) + level * self.ridge * c
+
+    def curvature(self, c: Array, level: Array) -> Curvature:
+        """The second derivative of one vector (p,), at those entries."""
+        norm, l2 = super().curvature(c, level), level * self.ridge
+        return norm.replace(diagonal=norm.diagonal + l2, kept=ratio(l2, norm.diagonal + l2))
 
 
 def _rise(step: Callable[[Array], Array], x: Array, needed: Any) -> Array:

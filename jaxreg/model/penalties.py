@@ -73,6 +73,10 @@ class BuiltIn(Record):
         """The penalty on some of the columns."""
         return self
 
+    def spread(self, outputs: int, intercept: bool) -> "BuiltIn":
+        """The penalty on the coefficients of several outputs, as `Columns.spread` lays them out."""
+        return self
+
 
 class Elastic(BuiltIn):
     """`P(c) = l1 |c| + l2 c^2 / 2`: the family that has a dual and an exact solution."""

@@ -11,8 +11,6 @@ from jaxreg.base.tree import Record
 from jaxreg.model.curvature import Curvature
 from jaxreg.model.curved import Curved
 
-_STEP = 0.9999
-
 
 class Columns(Record):
     """How each of the p coefficients is penalized and bounded.
@@ -34,6 +32,30 @@ class Columns(Record):
         """Some of the columns."""
         some = jax.tree.map(lambda x: take(x, index), self.replace(free=None))
         return some if self.free is None else some.replace(free=jnp.arange(len(index)))
+
+    def spread(self, outputs: int, intercept: bool) -> "Columns":
+        """The columns for each of several outputs in turn, each followed by its intercept."""
+        p, free = len(self.factor), self.free
+        whole = self.replace(free=None)
+        if intercept:
+            ends = (None, None) if self.lower is None else (-jnp.inf, jnp.inf)
+            last: Any = (0, jax.lax.stop_gradient(self.scale.min()), *ends, None)
+            whole = jax.tree.map(jnp.append, whole, Columns(*last))
+            free = jnp.array([p]) if free is None else jnp.append(free, p)
+        if free is not None:
+            free = (free + (p + intercept) * jnp.arange(outputs)[:, None]).ravel()
+        return jax.tree.map(lambda x: jnp.tile(x, outputs), whole).replace(free=free)
+
+    def stretched(self, by: Array) -> "Columns":
+        """The same penalty and bounds, for coefficients that are `by` times as large."""
+        lower, upper = jax.tree.map(lambda end: end * by, (self.lower, self.upper))
+        return self.replace(scale=self.scale / by, lower=lower, upper=upper)
+
+    def pinned(self, b: Array) -> "Columns":
+        """With bounds that hold the penalized columns at b."""
+        lower, upper = (-jnp.inf, jnp.inf) if self.lower is None else (self.lower, self.upper)
+        free = self.factor == 0
+        return self.replace(lower=jnp.where(free, lower, b), upper=jnp.where(free, upper, b))
 
 
 class Term(Record):
@@ -133,12 +155,12 @@ class CurvedTerm(Term):
         smooth = self.penalty.smooth(b) | (lam * self.columns.factor == 0)
         return smooth & (b > lower) & (b < upper)
 
-    def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
+    def descent(self, b: Array, correlation: Array, lam: Array, step: float = 0.9999) -> Array:
         """The move of a proximal gradient step, which takes each column to its own best value.
 
         The step is a shade under 1, so that a tie between two values cannot count as a move.
         """
-        return (self.prox(b + _STEP * correlation, _STEP, lam) - b) / _STEP
+        return (self.prox(b + step * correlation, step, lam) - b) / step
 
     def entry(self, b: Array, correlation: Array) -> Array:
         """For each column held at b, the lambda below which this correlation would move it."""

@@ -21,6 +21,9 @@ class CV(Record):
         fold_errors, gap, converged: (K, L), for each fold and lambda.
         blends, blend_error, blend_se: for a relaxed fit, the blends (G,) from the largest down, and
             the errors (G, L) of each. The fields above, and `path`, are those of the best blend.
+        metric, higher_is_better: what `error` measures. The best value is the one chosen.
+        approximate: the errors estimate those of leave-one-out, and no row was really left out.
+        predictions: (n, L, ...), from the fits that did not see each row, if they were kept.
         at_edge: whether the least error is at an end of the grid.
         path: the path on all rows. None for several targets, unless `keep_path` was set.
         fit_min, fit_1se: the fits on all rows at the two chosen lambdas.
@@ -36,10 +39,18 @@ class CV(Record):
     path: Path | None
     fit_min: Fit
     fit_1se: Fit
+    predictions: Values
     metric: str = static()
+    higher_is_better: bool = static()
+    approximate: bool = static()
     blends: Values = None
     blend_error: Values = None
     blend_se: Values = None
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """A classifier's labels."""
+        return self.fit_min.classes
 
     @property
     def lam_min(self) -> Values:
@@ -66,7 +77,8 @@ class CV(Record):
         curves = (self.error, self.se) if self.blends is None else (self.blend_error, self.blend_se)
         lams = np.broadcast_to(self.lams, curves[0].shape)
         lams, error, se = (np.reshape(x, (-1, *self.lams.shape[1:])) for x in (lams, *curves))
-        chosen = rules.lowest(lams, error), rules.within_one_se(lams, error, se)
+        loss = -error if self.higher_is_better else error
+        chosen = rules.lowest(lams, loss), rules.within_one_se(lams, loss, se)
         rows = [
             [rule, fit.lam, rules.entry(error, i), rules.entry(se, i), fit.n_nonzero, fit.df]
             for rule, fit, i in zip(
@@ -82,9 +94,9 @@ class CV(Record):
         fit = self.fit_min
         if not fit._printable():
             return f"CV(error={self.error!r})"
-        targets = f"{fit.n_targets} targets, " if fit.n_targets else ""
+        folds = "approximate leave-one-out" if self.approximate else f"{len(self.gap)} folds"
         return (
-            f"CV({fit.penalty!r}, {targets}{len(self.fold_errors)} folds, "
+            f"CV({fit._model()}, {folds}, "
             f"{len(self.lams)} lambdas, lam_min={cell(self.lam_min)}, "
             f"lam_1se={cell(self.lam_1se)}, {status(self.gap, self.converged)})"
         )

@@ -17,24 +17,23 @@ class Fit(Linear):
         size, names = np.abs(coef).max(1), self._column_names()
         nonzero = np.flatnonzero(size)
         shown = np.sort(nonzero[np.argsort(-size[nonzero], kind="stable")[:max_rows]])
-        header = (
-            ["coef"] if self.n_targets is None else [f"y{t}" for t in range(self.n_targets)][:8]
-        )
+        header = ["coef"] if coef.shape[1] == 1 else [f"y{t}" for t in range(coef.shape[1])][:8]
+        if self.loss == "multinomial":
+            header = list(map(str, self.classes or ()))[:8]
         rows = [["(intercept)", *np.ravel(self.intercept)[:8]]]
         rows += [[names[j], *coef[j, :8]] for j in shown]
         lines = [repr(self), table(["", *header], rows)]
         if len(shown) < len(nonzero):
             lines.append(f"... and {len(nonzero) - len(shown)} smaller nonzero coefficients")
         if coef.shape[1] > len(header):
-            lines.append(f"... and {coef.shape[1] - len(header)} more targets")
+            lines.append(f"... and {coef.shape[1] - len(header)} more outputs")
         lines.append("No p-values: shrinkage and selection make the usual ones invalid.")
         return Text("\n".join(lines))
 
     def __repr__(self) -> str:
         if not self._printable():
             return f"Fit(coef={self.coef!r})"
-        targets = f"{self.n_targets} targets, " if self.n_targets else ""
-        model = f"{self.penalty!r}, {targets}lam={cell(self.lam)}"
+        model = f"{self._model()}, lam={cell(self.lam)}"
         model += "" if self.blend is None else f", blend={cell(self.blend)}"
         return (
             f"Fit({'least squares' if self.penalty is None else model}, "

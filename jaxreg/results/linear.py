@@ -1,5 +1,6 @@
 """What a fit and a path have in common: coefficients, their proof, and predictions."""
 
+from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -9,8 +10,8 @@ from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.base.numerics import dot
 from jaxreg.base.tree import Record, static
 from jaxreg.inputs import arrays
-from jaxreg.inputs.boundary import boundary
-from jaxreg.inputs.data import offsets
+from jaxreg.inputs.boundary import Boundary, boundary
+from jaxreg.inputs.response import FAMILIES, offsets
 
 Values = Any  # a NumPy or JAX array, whichever kind the caller passed
 
@@ -18,10 +19,13 @@ Values = Any  # a NumPy or JAX array, whichever kind the caller passed
 class Linear(Record):
     """Linear models. A path adds a leading lambda axis, and several targets a trailing one.
 
+    Classes, and targets that share a support, add a trailing axis to `coef` and `intercept` alone.
+
     Attributes:
         coef: (p,), in the units of X.
         intercept: 0 if none was fitted.
-        deviance: the residual sum of squares, with the weights rescaled to sum to the row count.
+        deviance: twice the loss beyond a saturated model's, with the weights rescaled to sum to the
+            row count. For the Gaussian loss it is the residual sum of squares.
         df: the trace of the hat matrix, including 1 for an intercept.
         gap: the duality gap over the null model's objective.
         converged: whether the gap is within `tol`.
@@ -31,7 +35,10 @@ class Linear(Record):
         shrinkage: for ridge in closed form, `d^2 / (d^2 + n lam)` for each singular value d.
         centre, level: a point amid the training rows, and the prediction there.
         feature_names: a data frame's column names, or None.
-        n_targets: the number of targets, or None if y was a vector.
+        n_targets: the number of targets, or None if there was one problem.
+        n_outputs: the number of classes, or of targets that share a support. Otherwise None.
+        loss: the name of the loss.
+        classes: a classifier's labels, sorted. A binomial model predicts the second.
     """
 
     coef: Values
@@ -49,22 +56,27 @@ class Linear(Record):
     penalty: Any
     feature_names: tuple[str, ...] | None = static()
     n_targets: int | None = static()
+    n_outputs: int | None = static()
+    loss: str = static()
+    classes: tuple[Any, ...] | None = static()
     has_offset: bool = static()
 
     @property
     def n_nonzero(self) -> Values:
-        """The number of nonzero coefficients."""
-        return (abs(self.coef) > 0).sum(self._column_axis)
+        """The number of nonzero coefficients, or of columns that any class uses."""
+        nonzero = abs(self.coef) > 0
+        return nonzero.any(-1).sum(-1) if self.n_outputs else nonzero.sum(self._column_axis)
 
     def predict(
-        self, X: Any, *, offset: Any = None, kind: Literal["response", "link"] = "response"
+        self, X: Any, *, offset: Any = None, kind: Literal["response", "link", "class"] = "response"
     ) -> Values:
         """Predictions for the rows of X: (m,), with an axis added for lambdas and for targets.
 
         A data frame's columns are matched by name. A model fitted with an offset needs the new
-        rows' offset. For the Gaussian loss, both kinds are the same.
+        rows' offset. The `"response"` is the mean: a probability, a count, or Cox's relative risk.
+        `"link"` is the linear predictor, and `"class"` a classifier's likeliest label.
         """
-        arrays.choice("kind", kind, ["response", "link"])
+        arrays.choice("kind", kind, ["response", "link", *(["class"] if self.classes else [])])
         if self.has_offset and offset is None:
             raise ValueError("offset is needed, since the model was fitted with one (0 for none)")
         given, p = X, self.centre.shape[-1]
@@ -83,14 +95,34 @@ class Linear(Record):
             eta = np.subtract(X, centre, dtype=np.float64) @ coef.reshape(p, -1)
         eta = eta.reshape(len(X), *level.shape) + level
         if offset is not None:
-            targets = () if self.n_targets is None else (self.n_targets,)
+            targets = level.shape[-1:] if self._column_axis == -2 else ()
             offset = offsets(offset, (len(X), *targets))
             eta = eta + (offset[:, None] if eta.ndim > offset.ndim else offset)
+        if kind == "class":
+            return self._labels(edge, eta)
+        if kind == "response" and FAMILIES[self.loss].likelihood:
+            eta = edge.run(_mean, eta, loss=self.loss).copy()
         return edge.deliver(eta, writeable=True)
+
+    def _labels(self, edge: Boundary, eta: Values) -> Values:
+        classes = np.array(self.classes)
+        index = eta.argmax(-1) if self.loss == "multinomial" else (eta > 0).astype(int)
+        if classes.dtype.kind in "fiub":
+            labels = namespace(index).asarray(classes)[index]
+            return edge.replace(result=labels.dtype).deliver(labels, writeable=True)
+        if edge.traced:
+            raise TypeError("kind='class' cannot give text under jit, vmap or grad: use 'response'")
+        return classes[index]
+
+    def _model(self) -> str:
+        """The penalty, the loss if it is not Gaussian, and how many targets there are."""
+        targets = self.n_targets or (self.loss != "multinomial" and self.n_outputs)
+        loss = "" if self.loss == "gaussian" else f", {self.loss} loss"
+        return f"{self.penalty!r}{loss}" + (f", {targets} targets" if targets else "")
 
     @property
     def _column_axis(self) -> int:
-        return -1 if self.n_targets is None else -2
+        return -2 if self.n_targets or self.n_outputs else -1
 
     def _column_names(self) -> list[str]:
         return list(self.feature_names or (f"x{j}" for j in range(self.centre.shape[-1])))
@@ -99,6 +131,11 @@ class Linear(Record):
         """False under tracing, and for results that `vmap` has stacked."""
         leaves = jax.tree.leaves((self.coef, self.centre))
         return len(leaves) == 2 and all(map(is_concrete, leaves)) and self.centre.ndim == 1
+
+
+@partial(jax.jit, static_argnames="loss")
+def _mean(eta: Values, loss: str) -> Values:
+    return FAMILIES[loss].mean(eta[..., None])[..., 0]
 
 
 def is_concrete(x: Any) -> bool:

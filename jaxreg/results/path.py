@@ -11,6 +11,7 @@ import numpy as np
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
+from jaxreg.inputs.response import FAMILIES
 from jaxreg.results.fit import Fit
 from jaxreg.results.linear import Linear, Values
 from jaxreg.results.text import Text, cell, status, table
@@ -27,7 +28,8 @@ class Path(Linear):
 
     Attributes:
         n_rows: the rows with positive weight.
-        sigma2: the noise variance from least squares on all columns, or None if p >= n - 1.
+        sigma2: the noise variance from least squares on all columns, or None if p >= n - 1
+            or the loss is not Gaussian.
         interpolates: whether p >= n - 1, so that the model can fit the rows exactly.
         has_df: False for a user's own loss or penalty, whose df is NaN.
         sparse: whether the penalty sets coefficients to zero.
@@ -42,7 +44,7 @@ class Path(Linear):
 
     @property
     def aic(self) -> Values:
-        """`n log(RSS/n) + 2 df`."""
+        """`D + 2 df`, where D is `n log(RSS/n)`, or the deviance of a likelihood."""
         return self._profiled("aic")
 
     @property
@@ -52,7 +54,7 @@ class Path(Linear):
 
     @property
     def bic(self) -> Values:
-        """`n log(RSS/n) + df log n`."""
+        """`D + df log n`."""
         return self._profiled("bic")
 
     @property
@@ -91,11 +93,15 @@ class Path(Linear):
                 raise ValueError(f"sigma2 must be positive, got {sigma2}")
         elif self._needs_sigma2(name):
             raise ValueError(self._advice(name))
-        elif name == "cp":
+        elif name == "cp" and not self._likelihood:
+            if self.sigma2 is None:
+                raise ValueError("'cp' needs the noise variance for this loss: pass sigma2=")
             sigma2 = self.sigma2
         score = self._score(name, sigma2, gamma)
         if self.interpolates and self.sparse and name in ("ebic", "gcv"):
-            score = namespace(score).where(self.df <= self.n_rows / 2, score, np.inf)
+            score = namespace(score).where(
+                self.df <= self.n_rows * (self.n_outputs or 1) / 2, score, np.inf
+            )
         return score
 
     def select(self, criterion: str, *, sigma2: Any = None, gamma: float = 1.0) -> Fit:
@@ -127,9 +133,8 @@ class Path(Linear):
     def __repr__(self) -> str:
         if not self._printable():
             return f"Path(coef={self.coef!r})"
-        targets = f"{self.n_targets} targets, " if self.n_targets else ""
         return (
-            f"Path({self.penalty!r}, {targets}{len(self)} lambdas, {cell(self.lams)}, "
+            f"Path({self._model()}, {len(self)} lambdas, {cell(self.lams)}, "
             f"{cell(self.n_nonzero)} of {len(self.centre)} nonzero, "
             f"{status(self.gap, self.converged)})"
         )
@@ -143,8 +148,17 @@ class Path(Linear):
         shared = {field.name: getattr(chosen, field.name) for field in dataclasses.fields(Linear)}
         return Fit(**shared, lam=chosen.lams)
 
+    @property
+    def _likelihood(self) -> bool:
+        """Whether the deviance is on a known scale."""
+        return FAMILIES[self.loss].likelihood
+
     def _score(self, name: str, sigma2: Any, gamma: float = 1.0) -> Values:
         n, p = self.n_rows.astype(self.df.dtype), self.centre.shape[-1]
+        if self._likelihood:
+            sigma2 = 1.0 if sigma2 is None else sigma2
+        else:
+            n = n * (self.n_outputs or 1)
         return rules.criterion(name, self.deviance, self.df, self.n_nonzero, n, p, sigma2, gamma)
 
     def _profiled(self, name: str) -> Values:
@@ -154,7 +168,7 @@ class Path(Linear):
 
     def _needs_sigma2(self, name: str) -> bool:
         unguarded = ("aic", "bic", "cp") if self.sparse else ("aic", "bic", "cp", "ebic")
-        return self.interpolates and name in unguarded
+        return self.interpolates and name in unguarded and not self._likelihood
 
     def _advice(self, name: str) -> str:
         others = "'aicc', 'ebic', 'gcv'" if self.sparse else "'aicc', 'gcv'"

@@ -7,14 +7,13 @@ Many fits may tie at lambda = 0, and not all keep within a bound that is slack. 
 path does, so that is the answer.
 """
 
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import until
+from jaxreg.base.control import known, namespace, until
 from jaxreg.base.derivatives import tangent, with_rule
 from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import Record
@@ -60,22 +59,23 @@ def _estimate(model: Model, bound: Array) -> paths.Estimates:
     if job.plan.traced:
         lam = with_rule(lam, _rule, (model, bound, coef, slack))
     found = model.with_lams(lam[None]).solve(coef)
-    lams, gap = _verdict(model.problem, found, lam, bound, slack, job.plan.general)
+    lams, gap = _verdict(model.problem, found, lam, bound, slack)
     return paths.describe(model.with_lams(lam[None]), found.replace(gap=gap)).replace(lams=lams)
 
 
 def _search(model: Model, bound: Array) -> tuple[Array, Array, Array]:
     job = model.job
     if job.plan.solver in ("ista", "fista"):  # a small gap does not pin the size down
-        exact = job.plan.replace(solver="auto" if job.plan.general else "newton")
-        model = model.replace(job=job.replace(plan=exact))
+        model = model.replace(job=job.replace(plan=job.plan.replace(solver="newton")))
 
     def attempt(now: _Bracket) -> _Bracket:
-        b = model.with_lams(now.trial[None]).solve(now.coef).coef
-        excess = _size(model.problem, b) - bound
+        there = model.with_lams(now.trial[None])
+        found = there.solve(now.coef)
+        b, excess = there.unpacked(found).coef, _size(model.problem, found.coef) - bound
         return _narrow(now, b, model.training.scaling.unit, excess, bound, job.lams)
 
-    first = _open(job.lams, model.training.scaling.unit)
+    unit, outputs = known(model.training.scaling.unit), job.data.outputs
+    first = _open(job.lams, unit if outputs is None else namespace(unit).tile(unit, (outputs, 1)))
     found = until(lambda now: now.going, attempt, first, traced=job.plan.traced)
     return found.lam, found.coef, found.slack
 
@@ -118,14 +118,14 @@ def _size(problem: Problem, b: Array | None) -> Array:
     return term.value(term.clip(0 * term.columns.scale) if b is None else b, 1.0).sum()
 
 
-@partial(jax.jit, static_argnames="general")
+@jax.jit
 def _verdict(
-    problem: Problem, found: Solution, lam: Array, bound: Array, slack: Array, general: bool
+    problem: Problem, found: Solution, lam: Array, bound: Array, slack: Array
 ) -> tuple[Array, Array]:
     """The lambda to report (1,), and the gap there or the miss of the bound, if that is larger."""
     lams = jnp.where(slack, 0, lam)[None]
     problem, found, bound = jax.lax.stop_gradient((problem, found, bound))
-    gap = found.gap if general else certify(problem, found.coef, jax.lax.stop_gradient(lams)).gap
+    gap = certify(problem, found.coef, jax.lax.stop_gradient(lams)).gap
     miss = jnp.where(slack, 0, jnp.abs(_size(problem, found.coef) - bound))
     return lams, jnp.where(bound >= 0, jnp.maximum(gap, ratio(miss, bound, miss)), jnp.nan)
 

@@ -10,19 +10,16 @@ from jax import Array
 
 from jaxreg.base.control import each, known, namespace, pick, together, when
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import dot, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
-from jaxreg.design.data import Data
 from jaxreg.design.forms import Rows
-from jaxreg.design.training import Scaling, Training
-from jaxreg.model.custom import Loss
-from jaxreg.selection import leave_one_out, paths, rules
+from jaxreg.design.training import Training
+from jaxreg.selection import approximate, leave_one_out, paths, rules, scoring
 from jaxreg.selection.folds import Folds
-from jaxreg.selection.metrics import pool, row_errors
+from jaxreg.selection.metrics import BY_FOLD, Measure, pool
 from jaxreg.selection.model import Job, Model, prepare
 from jaxreg.selection.relaxed import relax
-from jaxreg.solvers.problem import Solution
+from jaxreg.solvers import pose
 
 
 class Scheme(Record):
@@ -30,14 +27,17 @@ class Scheme(Record):
 
     Attributes:
         by_leverage: leave-one-out for ridge, in closed form.
+        approximate: leave-one-out for any other model, by a Newton step.
         keep_path: solve on all rows at every lambda, not only at the two chosen ones.
     """
 
     folds: Folds
-    metric: str = static()
+    metric: Measure
     by_leverage: bool = static()
+    approximate: bool = static()
     equal_weights: bool = static()
     keep_path: bool = static()
+    keep_predictions: bool = static()
 
 
 class Scores(Record):
@@ -48,6 +48,7 @@ class Scores(Record):
     se: Array
     fold_errors: Array
     gap: Array
+    predictions: Any
 
 
 class Rounds(Record):
@@ -55,11 +56,13 @@ class Rounds(Record):
 
     Attributes:
         errors, gap: (K, L).
+        predictions: (n, L, ...), each from the folds that test its row. None unless they are kept.
         coef: (K, p), in the units of X, at the last lambda. Kept only where there was a start.
     """
 
     errors: Array
     gap: Array
+    predictions: Any
     coef: Any = None
 
 
@@ -70,29 +73,36 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     full = prepare(job, job.data.weight, everything)
     job = full.job
 
-    def scores(gap: Array | None = None) -> Scores:
-        found = (
-            by_leverage(full, scheme, gap) if scheme.by_leverage else refits(job, scheme, blocks)
-        )
-        error, se = pool(found.errors, scheme.folds.totals(job.data.weight))
-        xp = namespace(error)
+    def scores(found: Rounds) -> Scores:
+        errors, totals = known(found.errors), scheme.folds.totals(job.data.weight)
+        xp = namespace(errors, totals)
+        if scheme.metric.name in BY_FOLD:  # a fold of one class has no AUC, and does not count
+            totals = totals * ~xp.isnan(errors).all(-1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            error, se = pool(errors, totals)
         lams = xp.broadcast_to(xp.tile(known(job.lams), error.shape[-1] // job.count), error.shape)
-        return Scores(lams, error, se, found.errors, found.gap)
+        return Scores(lams, error, se, errors, found.gap, found.predictions)
+
+    def rounds() -> Rounds:
+        return by_leverage(full, scheme) if scheme.by_leverage else refits(job, scheme, blocks)
 
     def on_all_rows(model: Model) -> tuple[paths.Estimates, paths.Overall]:
         return model.per_target(paths.estimate), paths.overall(model, scheme.keep_path)
 
+    if scheme.approximate:
+        found, estimates = full.per_target(partial(_approximately, scheme), progress=True)
+        return scores(found), estimates, paths.overall(full, criteria=True)
     if scheme.keep_path and scheme.by_leverage:
         estimates, overall = on_all_rows(full)
-        return scores(estimates.gap), estimates, overall
+        return scores(by_leverage(full, scheme, estimates.gap)), estimates, overall
     if scheme.keep_path:
-        found, fit = together(scores, lambda: on_all_rows(full), traced=job.plan.traced)
-        return found, *fit
-    found = scores()
-    lams, error, se = found.lams.T, found.error.T, found.se.T
+        found, fit = together(rounds, lambda: on_all_rows(full), traced=job.plan.traced)
+        return scores(found), *fit
+    scored = scores(rounds())
+    lams, error, se = scored.lams.T, scheme.metric.loss(scored.error.T), scored.se.T
     chosen = rules.within_one_se(lams, error, se), rules.lowest(lams, error)
     two = namespace(error).stack([rules.entry(lams, index) for index in chosen], -1)
-    return found, *on_all_rows(full.with_lams(two))
+    return scored, *on_all_rows(full.with_lams(two))
 
 
 def fold_moments(job: Job, scheme: Scheme) -> moments.Summary | None:
@@ -101,7 +111,7 @@ def fold_moments(job: Job, scheme: Scheme) -> moments.Summary | None:
     (n, p), count = data.X.shape, len(folds)
     entries = count * p * ((p if job.tall else 1) + data.y.size // n)
     small = entries <= n * p or (count <= 32 and entries <= 2**28)
-    if folds.train is not None or scheme.by_leverage or not small:
+    if folds.train is not None or scheme.by_leverage or scheme.approximate or not small:
         return None
     return moments.summarize_blocks(data, folds.test, job.tall)
 
@@ -119,70 +129,75 @@ def refits(
     """
     data, folds = job.data, scheme.folds
     (n, p), count = data.X.shape, len(folds)
+    if not job.plan.traced and not job.plan.gaussian and job.loss.dual:  # only scores are kept
+        job = job.replace(limits=job.limits.replace(accuracy=known(job.limits.tol) / 10))
     weight = data.weight if apart is None else folds.without(data.weight, apart)
 
     def refit(k: Array) -> Rounds:
         chosen = namespace(k).arange(count) != k
         summary = blocks and moments.merge(blocks, chosen if apart is None else chosen & ~apart)
         model = prepare(job, folds.training_weight(weight, k), summary)
-        return model.per_target(partial(_held_out, scheme.metric, *pick((folds.test, init), k)))
+        return model.per_target(partial(_held_out, scheme, *pick((folds.test, init), k)))
 
     entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
-    batch = job.plan.batch(entries) if data.y.ndim == 1 else 1  # else the targets are batched
+    batch = job.plan.batch(entries) if data.targets is None else 1  # else the targets are batched
     found = each(refit, count, traced=job.plan.traced, batch=batch, progress=job.progress)
-    return jax.tree.map(lambda x: namespace(x).moveaxis(x, 0, -2), found)
+    if scheme.keep_predictions:  # from (K, targets, m, ...) to (n, targets, ...)
+        values = found.predictions if data.targets is None else found.predictions.swapaxes(1, 2)
+        found = found.replace(predictions=folds.by_row(values, data.weight))
+    return found if data.targets is None else jax.tree.map(lambda x: x.swapaxes(0, 1), found)
 
 
 def by_leverage(full: Model, scheme: Scheme, gap: Array | None = None) -> Rounds:
-    """Leave-one-out errors in closed form. Each has the `gap` of the fit on all rows."""
+    """Ridge's leave-one-out errors in closed form. Each has the `gap` of the fit on all rows."""
     job, model = full.job, full.as_rows()
     intercept, equal = job.data.layout.intercept, scheme.equal_weights
     leverage = partial(leave_one_out.leverage, intercept=intercept)
     lever = job.opaque(leverage, model.training.design, model.spectrum.replace(projection=None))
 
-    def one(target: Model) -> Array:
+    def one(target: Model) -> tuple[Array, Any]:
         args = target.problem, target.spectrum, target.job.lams
         found = job.opaque(partial(leave_one_out.residuals, equal_weights=equal), lever, *args)
         if not equal:  # a row of weight 0 is already left out
             found = _where_unweighted(target.training, target.solve().coef, found)
         if job.plan.traced:
             found = with_derivatives(found, partial(leave_one_out.formula, intercept), *args)
-        return _residual_errors(scheme.metric, found)
+        eta = (known(target.job.data.y) - known(found).T)[:, None]
+        return scoring.on_each_row(scheme.metric, target, eta, scheme.keep_predictions)
 
-    errors = known(model.per_target(one))
-    gap = known(full.per_target(lambda target: target.solve().gap) if gap is None else gap)
-    xp = namespace(errors)
-    found = Rounds(errors, xp.broadcast_to(gap[..., None, :], errors.shape))
+    errors, predictions = model.per_target(one)
+    gap = full.per_target(lambda target: target.solve().gap) if gap is None else gap
+    found = _row_by_row(errors, gap, predictions)
     if job.data.layout.columns.free is None:
         return found
-    return when(xp.isnan(errors).any(), lambda _: refits(job, scheme), found)
+    return when(
+        namespace(found.errors).isnan(found.errors).any(), lambda _: refits(job, scheme), found
+    )
 
 
-def _held_out(metric: str, rows: Array, init: Array | None, model: Model) -> Rounds:
-    job, scaling = model.job, model.training.scaling
-    found = relax(model, model.solve(init), with_df=False)
-    errors = _score(metric, job.loss, job.data, scaling, found, rows)
-    return Rounds(errors, found.gap, None if init is None else found.coef[-1] * scaling.unit)
+def _approximately(scheme: Scheme, model: Model) -> tuple[Rounds, paths.Estimates]:
+    """One target's approximate leave-one-out errors, and the path that they come from."""
+    found, problem = model.solve(), model.nonlinear or model.posed()
+    coef = found.coef if model.nonlinear else jax.vmap(pose.pack, (None, 0))(problem, found.coef)
+    eta = approximate.left_out(problem, model.job.lams, coef)
+    errors, predictions = scoring.on_each_row(scheme.metric, model, eta, scheme.keep_predictions)
+    return _row_by_row(errors, found.gap, predictions), paths.describe(model, found)
 
 
-@partial(jax.jit, static_argnames="metric")
-def _score(
-    metric: str, loss: Loss | None, data: Data, scaling: Scaling, found: Solution, rows: Array
-) -> Array:
-    """The weighted mean error on the rows, or the plain mean if they all have weight 0."""
-    present = rows < len(data.y)
-    weight = take(data.weight, rows) * present
-    weight = jnp.where(weight.sum() > 0, weight, present)
-    eta = Rows(data.rows(rows), weight, scaling.x_centre, scaling.unit).predict(found.coef)
-    eta += scaling.y_centre if found.level is None else found.level[:, None]
-    eta += 0 if data.offset is None else take(data.offset, rows)
-    errors = row_errors(metric, loss, take(data.y, rows), eta)
-    return dot(jnp.where((weight > 0) | jnp.isfinite(errors), errors, 0), weight) / weight.sum()
+def _row_by_row(errors: Array, gap: Array, predictions: Any) -> Rounds:
+    errors, gap = known(errors), known(gap)
+    return Rounds(errors, namespace(gap).broadcast_to(gap[..., None, :], errors.shape), predictions)
 
 
-@partial(jax.jit, static_argnames="metric")
-def _residual_errors(metric: str, residuals: Array) -> Array:
-    return row_errors(metric, None, residuals, 0)
+def _held_out(scheme: Scheme, rows: Array, init: Array | None, model: Model) -> Rounds:
+    found = model.unpacked(relax(model, model.solve(init), with_df=False))
+    errors, predictions = scoring.on_fold(
+        scheme.metric, model, found, rows, scheme.keep_predictions
+    )
+    coef = None if init is None else found.coef[-1] * model.training.scaling.unit
+    return Rounds(
+        errors, found.gap, predictions if predictions is None else predictions.swapaxes(0, 1), coef
+    )
 
 
 @jax.jit

@@ -39,14 +39,25 @@ class Folds(Record):
         weight, test = known(weight), known(self.test)
         return namespace(weight, test).pad(weight, (0, 1))[test].sum(1)
 
+    @jax.jit
+    def by_row(self, values: Array, rows: Array) -> Array:
+        """Each of the rows' mean over the values (K, m, ...) of the folds that test it, or NaN."""
+        totals = jax.ops.segment_sum(jnp.concatenate(values), self.test.ravel(), len(rows))
+        return (totals.T / jnp.bincount(self.test.ravel(), length=len(rows) + 1)[:-1]).T
+
     def without(self, weight: Array, apart: Array) -> Array:
         """The row weights, with 0 for the test rows of the folds that `apart` (K,) marks."""
         return weight.at[jnp.where(apart[:, None], self.test, len(weight))].set(0, mode="drop")
 
 
-def shuffled(n: int, count: int, seed: int) -> Folds:
-    """`count` random folds whose sizes differ by one at most."""
-    return from_ids(np.random.default_rng(seed).permutation(n) % count, count)
+def shuffled(n: int, count: int, seed: int, strata: Any = None) -> Folds:
+    """`count` random folds whose sizes, and shares of each stratum, differ by one at most."""
+    places = np.random.default_rng(seed).permutation(n)
+    if strata is None:
+        return from_ids(places % count, count)
+    xp = namespace(strata)
+    dealt = xp.pad(xp.lexsort((places, strata)), (0, -n % count), constant_values=n)
+    return Folds(dealt.reshape(-1, count).T)
 
 
 def from_ids(ids: Any, count: int) -> Folds:

@@ -8,16 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import each, in_lanes, pick
+from jaxreg.base.control import each, in_lanes, known, pick
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, ratio
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
 from jaxreg.design.data import Data, Layout
+from jaxreg.design.forms import Response
 from jaxreg.design.training import Scaling, Training, training_set
-from jaxreg.model.custom import CustomPenalty, Loss
+from jaxreg.model.custom import CustomPenalty
+from jaxreg.model.losses import Family
 from jaxreg.model.penalties import BuiltIn
-from jaxreg.solvers import general, grid, implicit, ridge
+from jaxreg.solvers import general, grid, implicit, pose, ridge
+from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.solve import solve
@@ -29,14 +32,13 @@ class Job(Record):
     """Everything that a verb hands to the core.
 
     Attributes:
-        loss: None for the Gaussian loss.
         lams: falling, (L,) or (T, L). None asks for the default grid of `count` values.
         blends: (G,), falling, the shares of the penalized fit in a relaxed one. None if it is not.
         progress: whether to show a progress bar. None shows one on a terminal.
     """
 
     data: Data
-    loss: Loss | None
+    loss: Family
     penalty: BuiltIn | CustomPenalty
     lams: Any
     limits: Limits
@@ -59,43 +61,60 @@ class Job(Record):
 
 
 class Model(Record):
-    """A job on one training set, with the work on X done. `spectrum` is there for ridge only."""
+    """A job on one training set, with the work on X done. `spectrum` is there for ridge only.
+
+    Solvers see `problem`, in coordinates of their own. `unpacked` brings their answers back.
+    For any loss but plain least squares it is `nonlinear`, which `per_target` fills in.
+    """
 
     job: Job
     training: Training
     spectrum: Any
+    nonlinear: Nonlinear | None = None
 
     @property
     def problem(self) -> Problem:
         """What solvers see."""
+        return self.least_squares if self.nonlinear is None else self.nonlinear
+
+    @property
+    def least_squares(self) -> Problem:
+        """The problem for the Gaussian loss."""
         training = self.training
         return Problem(
             training.design, training.response, self.job.penalty, training.scaling.columns
         )
 
-    @property
-    def regression(self) -> general.Regression:
-        """What the general solver sees."""
-        data = self.job.data
-        y = None if self.job.loss is None else data.y
-        return general.Regression(
-            self.problem, self.job.loss, y, data.offset, data.layout.intercept
-        )
+    def posed(self) -> Nonlinear:
+        """One target's problem for any loss."""
+        job = self.job
+        problem = pose.pose(job.loss, self.training.as_rows(), job.penalty)
+        if not problem.guessed:
+            return problem
+        rest, response = job.opaque(pose.settle, problem)
+        return problem.replace(rest=rest, response=response)
 
     def solve(self, init: Array | None = None) -> Solution:
-        """One target's answers, standardized. The coefficients are differentiable."""
-        job, plan = self.job, self.job.plan
-        guess = None if init is None else _standardized(self.training.scaling, init)
+        """One target's answers, from `init` in the units of X. They are differentiable."""
+        job, plan, problem = self.job, self.job.plan, self.problem
+        guess = None if init is None else _standardized(self.training.scaling, problem, init)
         if plan.general:
-            return general.solve(plan.solver, self.regression, job.lams, job.limits, guess)
+            return general.solve(plan.solver, problem, job.lams, job.limits, guess)
         spectrum = self.spectrum if plan.closed_form else None
-        found = job.opaque(solve, plan, self.problem, job.lams, job.limits, spectrum, guess)
+        found = job.opaque(solve, plan, problem, job.lams, job.limits, spectrum, guess)
         if not plan.traced:
             return found
-        active = self.problem.term.support(found.coef, job.lams[:, None])
-        conditions = implicit.LeastSquares(self.problem, job.lams, spectrum, active)
+        active = problem.active(found.coef, job.lams[:, None])
+        conditions = implicit.Stationary(problem, job.lams, spectrum, active)
         converged = found.gap <= job.limits.tol
         return found.replace(coef=implicit.differentiable(conditions, found.coef, converged))
+
+    def unpacked(self, found: Solution) -> Solution:
+        """The answers as coefficients on the training set's standardized columns."""
+        if self.nonlinear is None:
+            return found
+        job, columns = self.job, self.training.scaling.columns
+        return pose.unpack(job.data, columns, self.nonlinear, job.lams, found)
 
     def as_rows(self) -> "Model":
         """The same model on the rows of X, and not on their second moments."""
@@ -108,11 +127,17 @@ class Model(Record):
     def per_target(self, run: Callable[..., T], *extras: Any, progress: bool = False) -> T:
         """`run(model, *extras)` for each target alone, stacked. Extras have a target axis."""
         job, y = self.job, self.job.data.y
-        if y.ndim == 1:
-            return run(self, *extras)
+
+        def posing(model: Model, *extras: Any) -> T:
+            return run(
+                model if job.plan.gaussian else model.replace(nonlinear=model.posed()), *extras
+            )
+
+        if job.data.targets is None:
+            return posing(self, *extras)
         entries = job.count * (job.data.X.shape[1] if job.tall else sum(job.data.X.shape))
         return each(
-            lambda t: run(self._target(t), *pick(extras, t)),
+            lambda t: posing(self._target(t), *pick(extras, t)),
             len(y),
             traced=job.plan.traced,
             batch=job.plan.batch(entries),
@@ -144,7 +169,7 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     data, plan = job.data.replace(weight=weight), job.plan
     summary = summary or moments.summarize(data, job.tall)
     model = Model(job, training_set(data, summary), None)
-    if plan.closed_form or (plan.dense and job.lams is None):
+    if plan.closed_form or (plan.dense and plan.gaussian and job.lams is None):
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)
         model = model.replace(spectrum=_decompose(model, least))
     if job.lams is None:
@@ -166,10 +191,22 @@ def _default_grid(model: Model) -> Array:
     if model.spectrum is not None:
         problem = problem if model.spectrum.free is None else model.as_rows().problem
         return grid.ridge_grid(problem, model.spectrum, job.count)
-    if job.loss is not None:
-        problem = general.linearized(model.regression, job.limits)
-    n = model.training.scaling.rank_limit + job.data.layout.intercept
-    return grid.sparse_grid(problem, n, job.count)
+    if isinstance(problem, Nonlinear) and job.plan.dense:
+        training = model.training.replace(response=_linearized(problem))
+        squares = model.replace(training=training).least_squares
+        lams = grid.ridge_grid(squares, ridge.decompose(training, 0.0), job.count)
+        return known(lams) * known(problem.null_curvature)
+    n = known(model.training.scaling.rank_limit) + job.data.layout.intercept
+    return grid.sparse_grid(problem, n > job.data.X.shape[1], job.count)
+
+
+@jax.jit
+def _linearized(problem: Nonlinear) -> Response:
+    """Least squares with the first output's slope at the null model, over its curvature."""
+    rows = problem.design.rows
+    pull = problem.misfit.residual(problem.eta(problem.rest))[0] / problem.null_curvature
+    y = ratio(pull, rows.weight)
+    return Response(rows.gather(pull), dot(pull, y), y)
 
 
 @jax.jit
@@ -178,8 +215,9 @@ def _least_l2(problem: Problem, lams: Array) -> Array:
 
 
 @jax.jit
-def _standardized(scaling: Scaling, coef: Array) -> Array:
-    return ratio(coef, scaling.unit)
+def _standardized(scaling: Scaling, problem: Problem, coef: Array) -> Array:
+    b = ratio(coef, scaling.unit)
+    return pose.pack(problem, b) if isinstance(problem, Nonlinear) else b
 
 
 def original_units(layout: Layout, scaling: Scaling, found: Solution) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The path on all rows, with the statistics that criteria need."""
 
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -85,30 +86,31 @@ def describe(model: Model, solution: Solution) -> Estimates:
     solution, job = relax(model, _completed(model, solution)), model.job
     if job.blends is not None:
         model = model.with_lams(jnp.tile(job.lams, len(job.blends)))
-    return report(model, solution)
+    return report(model, model.unpacked(solution))
 
 
 def report(model: Model, solution: Solution) -> Estimates:
     """A solution in the units of X and y."""
-    job, problem = model.job, model.problem
+    job, problem = model.job, model.least_squares
     spectrum = model.spectrum if job.plan.closed_form else None
     problem = problem.replace(design=None, response=problem.response.replace(y=None))
-    return _report(
-        job.data.layout, model.training.scaling, job.lams, job.limits, solution, problem, spectrum
-    )
+    args = job.data.layout, model.training.scaling, job.lams, job.limits, solution, problem
+    return _report(*args, spectrum, has_level=job.loss.has_level)
 
 
 def _completed(model: Model, solution: Solution) -> Solution:
     """The solution with an RSS and a df that are accurate and differentiable."""
     job, problem = model.job, model.problem
-    if not job.plan.general:
-        rss, df = job.opaque(_statistics, model, solution)
-        if job.plan.traced:
-            rss = with_derivatives(rss, _rss, problem, solution.coef)
-        if job.plan.traced and job.plan.kind not in ("lasso", "concave"):
-            df = with_derivatives(df, hat_traces, problem, job.lams, solution.coef)
-        solution = solution.replace(rss=rss, df=df)
-    return solution
+    if job.plan.general:
+        return solution
+    if not job.loss.dual:  # a user's own loss
+        return solution.replace(rss=_rss(problem, solution.coef))
+    rss, df = job.opaque(_statistics, model, solution)
+    if job.plan.traced:
+        rss = with_derivatives(rss, _rss, problem, solution.coef)
+    if job.plan.traced and job.plan.kind not in ("lasso", "concave"):
+        df = with_derivatives(df, hat_traces, problem, job.lams, solution.coef)
+    return solution.replace(rss=rss, df=df)
 
 
 def overall(model: Model, criteria: bool) -> Overall:
@@ -116,7 +118,8 @@ def overall(model: Model, criteria: bool) -> Overall:
     job, training = model.job, model.training
     layout, sigma2, singular_values = job.data.layout, None, None
     n = known(training.scaling.rank_limit) + layout.intercept
-    if criteria and not job.plan.general and job.data.X.shape[1] < job.data.X.shape[0] - 1:
+    plain = job.plan.gaussian and not job.plan.general
+    if criteria and plain and job.data.X.shape[1] < job.data.X.shape[0] - 1:
         args = training.design, training.response, training.scaling.rank_limit, n
         sigma2 = job.opaque(_sigma2, *args)
         sigma2 = with_derivatives(sigma2, _sigma2, *args) if job.plan.traced else sigma2
@@ -156,7 +159,7 @@ def _singular_values(values: Array, n: Array) -> Array:
     return root(n * values)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="has_level")
 def _report(
     layout: Layout,
     scaling: Scaling,
@@ -165,24 +168,30 @@ def _report(
     solution: Solution,
     problem: Problem,
     spectrum: Spectrum | None,
+    has_level: bool,
 ) -> Estimates:
     coef, level = original_units(layout, scaling, solution)
     level += layout.y_shift
     intercept = level - dot(coef, layout.x_shift)
     if not layout.intercept:
         level = intercept = jnp.zeros_like(level)
-    beyond = jnp.cumsum(limits.crowded(coef)) > 0
+    if not has_level:
+        level, intercept = dot(coef, layout.x_shift), jnp.zeros_like(level)
+    df = solution.df
+    if solution.level is None:
+        df = jnp.minimum(df, scaling.rank_limit) + layout.intercept
+    beyond = jnp.cumsum(limits.crowded(coef if coef.ndim == 2 else jnp.abs(coef).max(1))) > 0
 
     def within_limit(x: Array) -> Array:
         return jnp.where(beyond, jnp.nan, x.T).T
 
     return Estimates(
         lams=lams,
-        coef=within_limit(coef),
+        coef=within_limit(jnp.moveaxis(coef, -1, 1)),
         intercept=within_limit(intercept),
         level=within_limit(level),
         deviance=within_limit(solution.rss * (scaling.rank_limit + layout.intercept)),
-        df=within_limit(jnp.minimum(solution.df, scaling.rank_limit) + layout.intercept),
+        df=within_limit(df),
         gap=within_limit(solution.gap),
         converged=~beyond & (solution.gap <= limits.tol),
         n_iter=solution.n_iter,

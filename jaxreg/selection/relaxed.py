@@ -24,7 +24,7 @@ def relax(model: Model, found: Solution, with_df: bool = True) -> Solution:
         return found
     active, b, gap, rank = job.opaque(partial(_refit, with_df=with_df), problem, job.lams, found)
     if job.plan.traced:
-        conditions = implicit.LeastSquares(problem, 0 * job.lams, None, active)
+        conditions = implicit.Stationary(problem, 0 * job.lams, None, active)
         b = implicit.differentiable(conditions, b, gap <= job.limits.tol)
     return _blend(problem, job.blends, found.replace(gap=gap), b, rank)
 

@@ -33,7 +33,7 @@ class Landscape(Record):
 
     Attributes:
         groups: (p,), which of the tuned factors each column has.
-        start: (p,), the coefficients there.
+        start: (p,) or (K, p), the coefficients there.
         unit: the size of the error there.
     """
 
@@ -75,8 +75,8 @@ def tune(
     """The tuned values, the errors on the way there, the folds' gaps, and the fit on all rows."""
     scores, estimates, _ = cross_validation.cross_validate(job, scheme)
     i = rules.lowest(scores.lams, scores.error)
-    job, start = job.replace(lams=scores.lams[i, None], count=1), known(estimates.coef)[i]
-    land = Landscape(job, scheme, groups, start, abs(scores.error[i]) or np.ones_like(start[0]))
+    job, start = job.replace(lams=scores.lams[i, None], count=1), known(estimates.coef)[i].T
+    land = Landscape(job, scheme, groups, start, abs(scores.error[i]) or np.ones((), start.dtype))
     best, history = _descend(land, moves, optimizer, steps)
     job = land.moved(best.moves)
     values = {
@@ -106,7 +106,7 @@ def _descend(land: Landscape, moves: Moves, optimizer: Any, steps: int) -> tuple
         return optax.apply_updates(moves, change), state
 
     def walk(apart: np.ndarray, factor_steps: int = steps) -> Iterator[_Visit]:
-        now, state, init = moves, optimizer.init(moves), np.tile(land.start, (count, 1))
+        now, state, init = moves, optimizer.init(moves), np.stack([land.start] * count)
         for step in range(steps + 1):
             (value, visit), slope = _objective_and_slope(now, land, apart, init)
             yield visit

@@ -6,36 +6,28 @@ from jax import Array
 from jaxreg.base.numerics import ratio, root
 from jaxreg.model.penalties import Lasso, Ridge
 from jaxreg.model.term import CurvedTerm
+from jaxreg.solvers.dual_point import DualPoint
 from jaxreg.solvers.problem import Problem
 
 
-def elastic_gap(
-    problem: Problem,
-    b: Array,
-    lams: Array,
-    correlation: Array,
-    rss: Array,
-    gain: Array,
-    most: Array,
-) -> Array:
-    """The relative gap between b and a multiple of the residual with these Z'r and r'r.
+def elastic_gap(problem: Problem, b: Array, lams: Array, dual: DualPoint, most: Array) -> Array:
+    """The relative gap between b and a multiple of the dual point, which is at most `most`.
 
-    The multiple is at most `most`, and `gain` is the squared distance from b's own residual to
-    that one. The gap is summed as `|r - theta|^2 / 2` plus a Fenchel-Young term for each column.
-    None is negative, so nothing cancels. A column without any penalty has no usable dual: its
-    correlation, over the length of y, is added instead.
+    The gap is summed as a Fenchel-Young term for the loss, and one for each column. None is
+    negative, so nothing cancels. A column without any penalty has no usable dual: its correlation,
+    over the length of y, is added instead.
     """
-    term, lam = problem.term, lams[:, None]
+    term, lam, correlation, joined = problem.term, lams[:, None], dual.correlation, 0 * lams
     (l1, l2), (lower, upper) = term.levels(lam), term.bounds
     curved: Array | bool = False
     if not isinstance(term.penalty, Lasso):  # an L2 weight that is lost in rounding joins the loss
         curved = l2 > 1e-12
         flat, l2 = jnp.where(curved, 0, l2), jnp.where(curved, l2, 0)
-        correlation, rss = correlation - flat * b, rss + jnp.sum(flat * b**2, -1)
+        correlation, joined = correlation - flat * b, jnp.sum(flat * b**2, -1)
     penalized = (l1 > 0) | curved
     null, bounded = problem.response.total, term.columns.lower is not None
     if bounded:  # bounds can hold b away from zero where y is constant
-        null = jnp.where(null > 0, null, rss + 2 * term.value(b, lam).sum(-1))
+        null = jnp.where(null > 0, null, dual.deviance + 2 * term.value(b, lam).sum(-1))
     excess = jnp.abs(correlation) - problem.noise(b)[:, None]
     movable = jnp.where(correlation > 0, b < upper, b > lower) & (l1 > 0) & (excess > l1)
     pulling = jnp.where(movable, l1 / excess, 1)
@@ -57,29 +49,28 @@ def elastic_gap(
         left_over = jnp.abs(u - usable)
         young = jnp.where(penalized, young + left_over * jnp.abs(b), young)
         stationarity = jnp.where(penalized, 0, left_over).max(-1)
-        absolute = gain + (1 - shrink) ** 2 * rss + 2 * young.sum(-1)
+        absolute = dual.young(shrink) + (1 - shrink) ** 2 * joined + 2 * young.sum(-1)
         return ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
 
     if isinstance(term.penalty, Ridge):
-        return jnp.maximum(gap_at(jnp.ones_like(rss)), 0)
+        return jnp.maximum(gap_at(jnp.ones_like(lams)), 0)
     gap = gap_at(pulling.min(-1))
     if not isinstance(term.penalty, Lasso):  # an L2 term makes any residual feasible as it is
         gap = jnp.minimum(gap, gap_at(jnp.where(curved, 1, pulling).min(-1)))
     return jnp.maximum(gap, 0)
 
 
-def curved_gap(
-    problem: Problem, b: Array, lam: Array, correlation: Array, rss: Array, gain: Array, move: Array
-) -> Array:
+def curved_gap(problem: Problem, b: Array, lam: Array, dual: DualPoint, move: Array) -> Array:
     """As `elastic_gap`, for a convex `Curved` penalty. A column without a dual adds its `move`."""
     term, null, noise = problem.term, problem.response.total, problem.noise(b)[:, None]
     assert isinstance(term, CurvedTerm)
-    scale, level = term.columns.scale, lam * term.columns.factor
+    scale, level, correlation = term.columns.scale, lam * term.columns.factor, dual.correlation
     sure = correlation - jnp.clip(correlation, -noise, noise)
-    shrink, penalized = jnp.ones_like(rss), level > 0
+    shrink, penalized = jnp.ones_like(dual.deviance), level > 0
     if term.penalty.sparse:
         entry = term.entry(jnp.zeros_like(b), sure).max(1)
         shrink = jnp.where((entry <= lam[:, 0]) | (lam[:, 0] == 0), 1, lam[:, 0] / entry)
+        shrink = jnp.where(term.penalty.strong, 1, shrink)
     else:  # The conjugate can be very steep, so stay short of it. Rounding may hide the penalty.
         largest = jnp.maximum(jnp.abs(b).max(1, keepdims=True), root(null))
         steepest = term.slope(largest * jnp.ones_like(b), lam)
@@ -87,10 +78,13 @@ def curved_gap(
         unbounded = jnp.isinf(jnp.where(sure > 0, term.bounds[1], term.bounds[0]))
         room = ratio(steepest, jnp.abs(sure), 1)
         shrink = jnp.where(penalized & unbounded, room, 1).min(1, initial=1)
-    best = term.clip(term.penalty.conjugate(shrink[:, None] * sure / scale, level) / scale)
+    pull = shrink[:, None] * sure
+    if term.penalty.sparse:  # a bound of 0 takes up any pull against it
+        pull = jnp.where(jnp.where(pull > 0, *term.bounds[::-1]) == 0, 0, pull)
+    best = term.clip(term.penalty.conjugate(pull / scale, level) / scale)
     young = term.value(b, lam) - term.value(best, lam) - shrink[:, None] * correlation * (b - best)
-    absolute = gain + (1 - shrink) ** 2 * rss + 2 * jnp.where(penalized, young, 0).sum(1)
+    absolute = dual.young(shrink) + 2 * jnp.where(penalized, young, 0).sum(1)
     stationarity = jnp.where(penalized, 0, move).max(1)
-    null = jnp.where(null > 0, null, rss + 2 * term.value(b, lam).sum(1))
+    null = jnp.where(null > 0, null, dual.deviance + 2 * term.value(b, lam).sum(1))
     gap = ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
     return jnp.maximum(gap, 0)

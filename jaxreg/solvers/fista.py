@@ -13,6 +13,7 @@ from jax import Array
 from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import Record
 from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Point, Problem
 
 _CHECK_EVERY = 10
@@ -31,15 +32,15 @@ class _Iterate(Record):
 
 def ista(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
     """The coefficients at lams (B,), and the iterations that each took."""
-    return _least_squares(problem, start, lams, limits, accelerate=False)
+    return _block(problem, start, lams, limits, accelerate=False)
 
 
 def fista(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
     """As `ista`, with momentum."""
-    return _least_squares(problem, start, lams, limits, accelerate=True)
+    return _block(problem, start, lams, limits, accelerate=True)
 
 
-def _least_squares(
+def _block(
     problem: Problem, start: Point, lams: Array, limits: Limits, accelerate: bool
 ) -> tuple[Array, Array]:
     b, n_iter, _ = descend(
@@ -49,6 +50,7 @@ def _least_squares(
         x=jnp.broadcast_to(start.coef, (len(lams), problem.width)),
         max_iter=limits.max_iter,
         accelerate=accelerate,
+        affine=not isinstance(problem, Nonlinear),
     )
     return b, n_iter
 

@@ -14,16 +14,16 @@ from jaxreg.solvers.solve import origin
 
 
 @partial(jax.jit, static_argnames="count")
-def sparse_grid(problem: Problem, n: Array, count: int) -> Array:
+def sparse_grid(problem: Problem, tall: Array, count: int) -> Array:
     """From the lambda that zeroes every penalized coefficient down to 1e-4 of it.
 
-    With no more than p rows, the end is at 1e-2. The L1 term is measured in the units of y, and
+    Unless X is `tall`, the end is at 1e-2. The L1 term is measured in the units of y, and
     the L2 term is not. So the grid goes on until the L2 term is as small beside the data's
     curvature, too.
     """
     problem = jax.lax.stop_gradient(problem)
     columns, penalty = problem.columns, problem.term.penalty
-    l2 = penalty.mix()[1] if isinstance(penalty, Elastic) else 0
+    l2 = penalty.mix()[1] if isinstance(penalty, Elastic) else getattr(penalty, "ridge", 0)
     penalized = (columns.factor > 0) & (problem.response.cross != 0)
     typical = jnp.exp(
         ratio(jnp.log(jnp.where(penalized, columns.factor, 1)).sum(), penalized.sum())
@@ -31,7 +31,7 @@ def sparse_grid(problem: Problem, n: Array, count: int) -> Array:
     l2_matters = ratio(1, l2 * typical * jnp.where(penalized, columns.scale**2, 0).max(), jnp.inf)
     top = origin(problem).lam * (1 + 4 * eps(columns.factor))
     top = jnp.where((top > 0) & (top < jnp.inf), top, jnp.where(top > 0, 1e3 * l2_matters, 1))
-    depth = jnp.where(n > problem.width, 1e-4, 1e-2)
+    depth = jnp.where(tall, 1e-4, 1e-2)
     return _log_spaced(jnp.stack([top, depth * jnp.minimum(top, l2_matters)]), count)
 
 

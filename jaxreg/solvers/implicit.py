@@ -75,8 +75,8 @@ def _rule(x: Array, args: tuple[Optimality, Array], dots: Any) -> Array:
     )
 
 
-class LeastSquares(Record):
-    """The conditions for the Gaussian loss and a built-in penalty, where S is a direct solve.
+class Stationary(Record):
+    """The conditions for regression with a built-in penalty, where S is a direct solve.
 
     The support, `active` (L, p), is given, so that rounding cannot change it. A curved penalty is
     smooth there, so it joins the gradient step.
@@ -103,14 +103,15 @@ class LeastSquares(Record):
         return jnp.where(self.active, (v - l1 * jnp.sign(x)) / (1 + l2), held)
 
     def solve(self, x: Array, c: Array) -> Array:
-        """`(Z'Z + the penalty's curvature)^-1 c` on the support."""
-        design, term = self.problem.design, self.problem.term
+        """`(the loss's and the penalty's curvature)^-1 c` on the support."""
+        problem, term = self.problem, self.problem.term
         if self.spectrum is not None:
-            return ridge.solve(design, self.spectrum, self.lams * term.penalty.mix()[1], c)
+            return ridge.solve(problem.design, self.spectrum, self.lams * term.penalty.mix()[1], c)
 
         def one(row: tuple[Array, Array, Array, Array]) -> Array:
             b, lam, active, rhs = row
             bend, rhs = term.curvature(b, lam), jnp.where(active, rhs, 0)
-            return when(rhs.any(), partial(support.solve, design, active, bend, exact=True), rhs)
+            solve = partial(support.solve, problem.hessian(b), active, bend, exact=True)
+            return when(rhs.any(), solve, rhs)
 
         return jax.lax.map(one, (x, self.lams, self.active, c))

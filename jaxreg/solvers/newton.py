@@ -114,7 +114,7 @@ def solve(
         joining = jnp.where(whole | refused, outside, now.joining & (reach > 0))
         same_face = (safe == 1) & ~(outside | now.joining).any()
         stalled = same_face & (violation > now.violation / 2)
-        settled = ~(violation > problem.noise(trial.b)) | stalled
+        settled = ~(violation > problem.noise(trial.b)) | stalled | jnp.isnan(direction).any()
         return _Iterate(trial.b, trial.correlation, joining, bar, now.count + 1, violation, settled)
 
     correlation, bar = problem.residual(b)[0], jnp.zeros((), b.dtype)

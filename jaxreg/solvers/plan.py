@@ -1,13 +1,16 @@
 """Which methods to use, in which order. Every choice by shape, penalty or device is made here."""
 
+from itertools import chain
 from typing import Literal
 
 from jaxreg.base.tree import Record, static
-from jaxreg.solvers import curved
+from jaxreg.solvers import curved, proximal_newton
 from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.newton import fallback, newton
-from jaxreg.solvers.sweep import Method, Stage
+from jaxreg.solvers.problem import Method
+from jaxreg.solvers.quasi_newton import LANES, quasi_newton
+from jaxreg.solvers.sweep import Stage
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
@@ -17,7 +20,7 @@ _BATCH_ENTRIES = 2**22  # the size that a batch's largest array may have
 
 
 class Plan(Record):
-    """What is known about a job before any arithmetic. `gaussian` is False for a user's loss."""
+    """What is known about a job before any arithmetic. `gaussian` is for plain least squares."""
 
     solver: Solver = static()
     kind: Kind = static()
@@ -28,8 +31,8 @@ class Plan(Record):
 
     @property
     def general(self) -> bool:
-        """Whether only the gradient of the loss or the proximal map of the penalty is known."""
-        return self.kind == "custom" or not self.gaussian
+        """Whether only the proximal map of the penalty is known."""
+        return self.kind == "custom"
 
     @property
     def curved(self) -> bool:
@@ -53,7 +56,8 @@ class Plan(Record):
 
     def small_factors(self, n: int, p: int) -> bool:
         """Whether small factorizations alternate with large products, and should yield cores."""
-        return n < p and (self.curved or self.kind == "elastic") and not self.traced
+        newton = n < p and (self.curved or self.kind == "elastic")
+        return (newton or not self.gaussian) and not self.traced
 
     def batch(self, entries: int) -> int:
         """How many folds or targets to advance together, when each holds this many numbers.
@@ -86,9 +90,21 @@ class Plan(Record):
 
         if self.kind == "concave":  # short strides keep to one local minimum
             method = getattr(curved, "newton" if self.solver == "auto" else self.solver)
+            if not self.gaussian:
+                return ladder(proximal_newton.around(method), p, 25, 0.8, last_resort=True)
             return ladder(method, p, 25, 0.8, last_resort=True, independent=True)
         if self.solver in ("ista", "fista"):
             return ladder(ista if self.solver == "ista" else fista, p, 20, 0, last_resort=True)
+        if not self.gaussian:
+            seldom = self.solver == "auto" and not self.curved and count >= LANES
+            inner = curved.newton if self.curved else fallback if self.traced else newton
+            sure = ladder(proximal_newton.around(inner), p, 10, 0.25, exact=True, last_resort=True)
+            if not seldom:
+                return sure
+            block = LANES * min(max(2**18 // (LANES * (n + p)), 2), -(-count // LANES))
+            quick = ladder(quasi_newton, p, count, 0.7, exact=True)
+            quick = [x.replace(block=block if x.width == p else 2 * LANES) for x in quick]
+            return [*quick, sure[-1]] if self.traced else [*chain(*zip(quick, sure, strict=True))]
         finish = ladder(
             curved.newton if self.curved else newton, p, 25, 0.5, exact=True, last_resort=True
         )

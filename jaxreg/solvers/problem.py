@@ -1,6 +1,7 @@
 """What a solver is given, and what it gives back."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -38,6 +39,23 @@ class Problem(Record):
         """The correlations Z'r and the sum of squares r'r, where r = y - Z b."""
         return self.design.residual(self.response, b, index)
 
+    @property
+    def has_dual(self) -> bool:
+        """Whether there is a duality gap to report."""
+        return self.penalty.convex
+
+    def hessian(self, b: Array) -> Any:
+        """The loss's second derivative at one vector b, as a design."""
+        return self.design
+
+    def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
+        """How each column would move on its own. All are zero only at an optimum."""
+        return self.term.descent(b, correlation, lam)
+
+    def active(self, b: Array, lam: Array) -> Array:
+        """The coefficients that follow a small change in the problem."""
+        return self.term.support(b, lam)
+
     def size(self, b: Array) -> Array:
         """A bound on the terms that are summed in a correlation at b."""
         return root(self.response.total) + jnp.abs(b).sum(-1)
@@ -46,13 +64,14 @@ class Problem(Record):
         """The rounding error of a correlation at b."""
         return 4 * eps(b) * self.size(b)
 
-    def take(self, index: Array, as_moments: bool) -> "Problem":
+    def take(self, index: Array, as_moments: bool) -> Self:
         """The problem in some of the columns, with the others at zero."""
         design = self.design.take(index)
         response = self.response.replace(cross=take(self.response.cross, index))
         if as_moments:
             design = Moments(design.gram())
-        return Problem(design, response, self.penalty.take(index), self.columns.take(index))
+        penalty, columns = self.penalty.take(index), self.columns.take(index)
+        return self.replace(design=design, response=response, penalty=penalty, columns=columns)
 
 
 class Point(Record):
@@ -63,11 +82,15 @@ class Point(Record):
 
 
 class Limits(Record):
-    """When to stop: the gap to reach, steps per lambda, and the most nonzero coefficients."""
+    """When to stop: the gap to reach, steps per lambda, and the most nonzero coefficients.
+
+    `accuracy` lets the optimality conditions fall short of rounding error by this relative amount.
+    """
 
     tol: Array
     max_iter: Array
     max_features: Array | None
+    accuracy: Any = 0.0
 
     def crowded(self, coef: Array) -> Array:
         """For each row of coef (L, p), whether it has too many nonzeros."""
@@ -79,9 +102,11 @@ class Limits(Record):
 class Solution(Record):
     """Certified answers along falling lambdas: `coef` is (L, p), and the rest (L,).
 
+    With K outputs fitted together, `coef` is (L, K, p) and `level` (L, K), once unpacked.
+
     Attributes:
-        rss: r'r, which is the weighted mean squared residual.
-        df: without the intercept. NaN where it was not computed.
+        rss: r'r, which is the weighted mean squared residual, or else the deviance.
+        df: without a Gaussian intercept. NaN where it was not computed.
         level: the linear predictor where Z is 0. None for the Gaussian loss: it is y's centre.
     """
 
@@ -91,3 +116,6 @@ class Solution(Record):
     n_iter: Array
     df: Array
     level: Array | None = None
+
+
+Method = Callable[[Problem, Point, Array, Limits], tuple[Array, Array]]

@@ -13,7 +13,9 @@ from jaxreg.model.curvature import Curvature
 from jaxreg.model.penalties import Lasso
 from jaxreg.solvers import newton, ridge
 from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
+from jaxreg.solvers.pose import free_fit
 from jaxreg.solvers.problem import Limits, Point, Problem, Solution
 from jaxreg.solvers.sweep import Progress, Stage, sweep
 
@@ -33,6 +35,10 @@ def solve(
             return solution
         return when(known(unsure).any(), partial(polish, problem, lams, limits, unsure), solution)
 
+    if isinstance(problem, Nonlinear) and limits.max_features is not None:
+        columns = known(limits.max_features) + problem.design.intercept
+        limits = limits.replace(max_features=columns.clip(max=problem.width) * problem.design.count)
+
     def cold_start(start: Point) -> Progress:
         first, *others = plan.stages(problem.design.shape, len(lams))
         progress = sweep(first, problem, lams, limits, start)
@@ -48,7 +54,7 @@ def solve(
     if init is None or plan.solver == "homotopy":
         return cold_start(origin(problem)).solution
     guess = _guess(problem, init, lams)
-    if plan.curved or plan.solver in ("ista", "fista"):
+    if plan.curved or not plan.gaussian or plan.solver in ("ista", "fista"):
         return cold_start(guess).solution
     steps = Stage(newton.newton, problem.width, 1, exact=True, last_resort=plan.solver == "newton")
     if steps.last_resort:
@@ -64,10 +70,10 @@ def origin(problem: Problem) -> Point:
     """The fit of the unpenalized columns alone, and the least lambda at which it is optimal."""
     term, columns = problem.term, problem.columns
     b = term.clip(jnp.zeros_like(columns.factor))
-    if columns.free is not None:
-        (lower, upper), free = term.bounds, columns.factor == 0
-        pinned = columns.replace(lower=jnp.where(free, lower, b), upper=jnp.where(free, upper, b))
-        alone = problem.replace(penalty=Lasso(), columns=pinned)
+    if isinstance(problem, Nonlinear):
+        b = free_fit(problem)
+    elif columns.free is not None:
+        alone = problem.replace(penalty=Lasso(), columns=columns.pinned(b))
         b, _ = newton.solve(alone, b, jnp.zeros((), b.dtype), 10**6, support.SELDOM)
     at_zero = columns.free is None and columns.lower is None
     correlation = problem.response.cross if at_zero else problem.residual(b)[0]
@@ -77,6 +83,8 @@ def origin(problem: Problem) -> Point:
 
 def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
     """The degrees of freedom, computed if the solver did not already know them."""
+    if isinstance(problem, Nonlinear) and isinstance(problem.penalty, Lasso):
+        solution = solution.replace(df=_counted(problem, lams, solution.coef))
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
     return when(missing, lambda _: _df(problem, lams, solution.coef), solution.df)
@@ -88,11 +96,23 @@ def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
     @jax.checkpoint
     def one(row: tuple[Array, Array]) -> Array:
         b, lam = row
-        return support.hat_trace(
-            problem.design, problem.term.support(b, lam), _bend(problem, b, lam)
-        )
+        return support.hat_trace(problem.hessian(b), problem.active(b, lam), _bend(problem, b, lam))
 
     return jax.lax.map(one, (coef, lams))
+
+
+@jax.jit
+def _counted(problem: Nonlinear, lams: Array, coef: Array) -> Array:
+    """The sizes of the supports, if all the columns that they use are independent, or else NaN."""
+    design, active = problem.design, problem.term.support(coef, lams[:, None])
+    on = active.reshape(len(lams), design.count, -1)
+    used = on.any((0, 1))[: design.rows.shape[1]]
+    used &= used.sum() < design.rows.shape[0]
+    flat = Curvature(jnp.zeros_like(design.rows.unit))
+    rank = support.hat_trace(design.rows, used, flat, support.SELDOM)
+    count = active.sum(1) - problem.family.relative * on.all(1).sum(1)
+    independent = jnp.round(rank) == on.any((0, 1)).sum() - design.intercept
+    return jnp.where(independent, count, jnp.nan).astype(coef.dtype)
 
 
 def _bend(problem: Problem, b: Array, lam: Array) -> Curvature:

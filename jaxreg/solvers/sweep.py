@@ -5,8 +5,6 @@ it also tells which columns the set was missing. The driver keeps the answers up
 failure, and resumes from there with a better set.
 """
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,9 +13,7 @@ from jaxreg.base.numerics import at, eps, ratio, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Rows
 from jaxreg.solvers.certificate import Certificate, certify
-from jaxreg.solvers.problem import Limits, Point, Problem, Solution
-
-Method = Callable[[Problem, Point, Array, Limits], tuple[Array, Array]]
+from jaxreg.solvers.problem import Limits, Method, Point, Problem, Solution
 
 _PATIENCE = 4  # rounds without progress before a stage gives up
 
@@ -156,7 +152,8 @@ def _attempt(
     certificate = certify(problem, b, lams, index)
     good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
     if stage.exact:
-        good &= (certificate.violation <= max(eps(b) ** 0.65, 40 * eps(b))) & ~certificate.missed
+        allowed = jnp.maximum(limits.accuracy, max(eps(b) ** 0.65, 40 * eps(b)))
+        good &= (certificate.violation <= allowed) & ~certificate.missed
     if stage.last_resort:
         good |= ~certificate.missed
     return index, Solution(b, certificate.rss, certificate.gap, n_iter, df), certificate, good

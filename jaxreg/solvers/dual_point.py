@@ -1,0 +1,91 @@
+"""A dual point for each answer: its residual, projected off the unpenalized columns."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.control import when
+from jaxreg.base.numerics import take
+from jaxreg.design import support
+from jaxreg.design.outputs import Local
+from jaxreg.model.curvature import Curvature
+from jaxreg.solvers.nonlinear import Nonlinear
+from jaxreg.solvers.problem import Problem
+
+
+class DualPoint(NamedTuple):
+    """What the certificate needs of the loss, for a block of B answers.
+
+    Attributes:
+        inside: the answers' own correlations, in the columns that were solved for.
+        correlation: the dual points', (B, p).
+        deviance: twice the loss.
+        young: twice the loss's Fenchel-Young gap, for multiples (B,) of the dual points.
+        drift: 0, unless the unpenalized columns are running off to infinity.
+    """
+
+    inside: Array
+    correlation: Array
+    deviance: Array
+    young: Callable[[Array], Array]
+    drift: Array | float = 0.0
+
+
+def dual_point(problem: Problem, b: Array, lam: Array, index: Array | None) -> DualPoint:
+    """The dual points of b (B, p) at lam (B, 1). Given `index`, b holds those columns alone."""
+    if isinstance(problem, Nonlinear):
+        return _nonlinear(problem, b, lam, index)
+    part = problem if index is None else problem.take(index, as_moments=False)
+    correlation, rss = problem.residual(b, index)
+    inside = correlation if index is None else take(correlation, index, 1)
+
+    def project(_: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Z'r once r is projected, and the square of what r lost."""
+        flat = Curvature(jnp.zeros_like(b[0]))
+        solve = partial(support.solve, part.design, bend=flat, spacing=support.SELDOM)
+        step = jax.lax.map(lambda row: solve(row[0], rhs=row[1]), (free, inside))
+        return problem.residual(b + step, index)[0], jnp.sum(step * inside, -1)
+
+    gain = jnp.zeros_like(rss)
+    if problem.penalty.convex and problem.columns.free is not None:
+        free = (part.columns.factor == 0) & part.term.support(b, lam)
+        needed = jnp.any(free & (jnp.abs(inside) > problem.noise(b)[:, None]))
+        correlation, gain = when(needed, project, (correlation, gain))
+    return DualPoint(inside, correlation, rss, lambda s: gain + (1 - s) ** 2 * (rss - gain))
+
+
+def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) -> DualPoint:
+    """The projection is the change in the residual that a Newton step in those columns predicts.
+
+    Near a minimum that step is tiny. If it would still move eta, the loss has no minimum.
+    """
+    part = problem if index is None else problem.take(index, as_moments=False)
+    family, misfit, free = problem.family, problem.misfit, problem.columns.free
+    eta = problem.eta(b, index)
+    r, deviance = misfit.residual(eta), misfit.deviance(eta)
+    inside, turn, drift = part.design.gather(r), jnp.zeros_like(r), jnp.zeros_like(deviance)
+    if free is not None and family.dual:
+        few = problem.take(free, as_moments=False)
+        whole = (
+            b if index is None else jnp.zeros((len(b), problem.width), b.dtype).at[:, index].set(b)
+        )
+        own = take(whole, free, 1)
+        mask = few.active(own, lam) & (lam * few.columns.factor == 0)
+
+        def newton(row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            eta, r, mask = row
+            local, flat = Local(few.design, misfit, eta), Curvature(jnp.zeros_like(own[0]))
+            step = support.solve(local, mask, flat, few.design.gather(r), spacing=support.SELDOM)
+            change = few.design.predict(step)
+            return local.bend(change), jnp.where(misfit.weight > 0, jnp.abs(change), 0).max()
+
+        rows = eta, r, mask
+        turn, drift = jax.vmap(newton)(rows) if len(free) <= 16 else jax.lax.map(newton, rows)
+        drift = jnp.where(family.likelihood & ~(drift < 0.1), jnp.fmin(drift, 1), 0)
+    exact = index is None and (free is None or not family.dual)
+    correlation = inside if exact else problem.design.gather(r - turn)
+    return DualPoint(inside, correlation, deviance, lambda s: misfit.young(eta, s, turn), drift)
