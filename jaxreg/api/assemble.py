@@ -14,6 +14,12 @@ from jaxreg.selection.paths import Estimates, Overall
 from jaxreg.solvers.problem import Limits
 
 
+_NO_MINIMUM = (
+    ". If unpenalized columns can fit some rows perfectly, as with separable classes, there is no "
+    "minimum: penalize them"
+)
+
+
 class ConvergenceWarning(UserWarning):
     """Some answers did not reach `tol`. Their `converged` flag is False."""
 
@@ -63,11 +69,12 @@ def build_path(
 
 def warn_unconverged(call: Request, *gaps: Any) -> None:
     """Warn the verb's caller, unless the call is traced."""
-    warn_beyond(call.boundary, call.job.limits, call.job.plan.solver, gaps, stacklevel=4)
+    hint = _NO_MINIMUM if call.job.loss.likelihood else ""
+    warn_beyond(call.boundary, call.job.limits, call.job.plan.solver, gaps, 4, hint)
 
 
 def warn_beyond(
-    edge: Boundary, limits: Limits, solver: str, gaps: Any, stacklevel: int = 3
+    edge: Boundary, limits: Limits, solver: str, gaps: Any, stacklevel: int = 3, hint: str = ""
 ) -> None:
     """The same, for a call that is not a regression."""
     if edge.traced:
@@ -78,7 +85,7 @@ def warn_beyond(
         warnings.warn(
             f"{failed} of {sum(gap.size for gap in gaps)} fits did not converge: the worst gap is "
             f"{worst:.1e} and tol is {limits.tol:.1e}. See `converged` and `gap`; "
-            f"raise max_iter{advice}",
+            f"raise max_iter{advice}{hint}",
             ConvergenceWarning,
             stacklevel=stacklevel,
         )

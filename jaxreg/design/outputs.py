@@ -107,16 +107,34 @@ class Outputs(Record):
         return self.replace(gain=self.gain / by)
 
 
+class Within(Record):
+    """The entries `index` of b, with the others at zero, by products with all of X."""
+
+    whole: Outputs
+    index: Array
+
+    def predict(self, b: Array) -> Array:
+        """The linear predictors (B, K, n)."""
+        zeros = jnp.zeros((len(b), self.whole.shape[1]), b.dtype)
+        return self.whole.predict(zeros.at[:, self.index].set(b, mode="drop"))
+
+    def gather(self, r: Array) -> Array:
+        """The transpose of `predict`."""
+        return take(self.whole.gather(r), self.index, 1)
+
+
 class Local(Record):
     """The loss's Hessian at `eta` (K, n), in the role of Z'Z for the least-squares solvers.
 
-    `damping` times the row weights is added to the Hessian in eta.
+    `damping` times the row weights is added to the Hessian in eta. A `rough` one only serves as
+    a preconditioner, so its `gram` is in float32.
     """
 
     design: Outputs | Picked
     misfit: Misfit
     eta: Array
     damping: Any = 0.0
+    rough: bool = static(default=False)
 
     residual = Moments.residual
 
@@ -149,7 +167,17 @@ class Local(Record):
     def gram(self) -> Array:
         """The Hessian."""
         part = self.design.picked()
-        return self.misfit.gram(self.eta, part.Z, part.output, self.damping)
+        Z = part.Z.astype(jnp.float32) if self.rough else part.Z
+        return self.misfit.gram(self.eta, Z, part.output, self.damping)
+
+    def floor(self, diagonal: Array) -> Array:
+        """What must be added to a `gram` with this diagonal to outweigh its rounding errors."""
+        size, longest = len(diagonal) + 8, jax.lax.stop_gradient(diagonal).max()
+        return (
+            4
+            * eps(diagonal)
+            * (size**0.5 * longest if self.rough else size * jnp.maximum(longest, 1))
+        )
 
     def as_rows(self) -> Rows:
         """A square root of the Hessian, for a b that is longer than eta."""

@@ -116,7 +116,7 @@ def factorized(
 ) -> T:
     """`use` of the support's factorization. A `lone` one comes amid other work, not in a series."""
     (n, p), cholesky = design.shape, _lone_cholesky if lone else _cholesky
-    most = p if p <= 2 * n else n
+    most = p if p <= 2 * n else 3 * n // 2 if isinstance(design, Local) else n
     sizes = [most]
     while sizes[0] > 128:
         sizes.insert(0, max(int(sizes[0] / spacing), 64))
@@ -133,10 +133,12 @@ def factorized(
         if size <= most:
             gram = part.gram()
             floor: Any = _floor(gram)
-            if isinstance(part, Local):  # its columns may be longer than 1
-                floor *= jax.lax.stop_gradient(jnp.where(used, jnp.diag(gram), 0).max(initial=1))
+            if isinstance(part, Local):
+                floor = part.floor(jnp.where(used, jnp.diag(gram), 0))
             added = own.floored(floor)
-            factor = cholesky(jnp.where(used[:, None] & used, gram, 0) + added.matrix())
+            factor = cholesky(
+                jnp.where(used[:, None] & used, gram, 0) + added.matrix().astype(gram.dtype)
+            )
             return use(Factorized(index, used, own, added, floor, factor, gram, None))
         assert not isinstance(part, Moments)
         rows = part.as_rows()
@@ -172,4 +174,6 @@ def _lone_cholesky(matrix: Array) -> Array:
 
 
 def _cho_solve(factor: Array, rhs: Array) -> Array:
-    return jax.scipy.linalg.cho_solve((factor, True), rhs.T).T
+    return jax.scipy.linalg.cho_solve((factor, True), rhs.T.astype(factor.dtype)).T.astype(
+        rhs.dtype
+    )

@@ -97,8 +97,8 @@ class RiskSets(Record):
 
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
         """`Z (Hessian + damping diag(weight)) Z'`."""
-        bent = jax.vmap(jax.linearize(self.diagonal, eta)[1])(Z[:, None])[:, 0]
-        return inner(bent + damping * self.weight * Z, Z)
+        bent = jax.vmap(jax.linearize(self.diagonal, eta)[1])(Z[:, None].astype(eta.dtype))[:, 0]
+        return inner((bent + damping * self.weight * Z).astype(Z.dtype), Z)
 
     def young(self, eta: Array, shrink: Array, turn: Array) -> Array:
         """The gap is convex in `shrink`, 0 at 1, and the deviance at 0. It ignores `turn`."""

@@ -37,7 +37,10 @@ class Misfit(Protocol):
         ...
 
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
-        """`Z (Hessian + damping diag(weight)) Z'`, where row j of Z belongs to `output[j]`."""
+        """`Z (Hessian + damping diag(weight)) Z'`, where row j of Z belongs to `output[j]`.
+
+        It has the precision of Z.
+        """
         ...
 
     def young(self, eta: Array, shrink: Array, turn: Array) -> Array:
@@ -283,13 +286,14 @@ class _Classes(RowSum):
         return self.weight * p * (1 - p)
 
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
-        p = self.family.mean(eta)
+        p, weight = self.family.mean(eta).astype(Z.dtype), self.weight.astype(Z.dtype)
         shared = Z * take(p, output)
         own = _within_outputs(self.diagonal(eta) + damping * self.weight, Z, output)
-        return jnp.where(output[:, None] == output, own, -inner(shared * self.weight, shared))
+        return jnp.where(output[:, None] == output, own, -inner(shared * weight, shared))
 
 
 def _within_outputs(diagonal: Array, Z: Array, output: Array) -> Array:
+    diagonal = diagonal.astype(Z.dtype)
     if len(diagonal) == 1:
         return inner(Z * diagonal, Z)
     return jnp.where(output[:, None] == output, inner(Z * take(diagonal, output), Z), 0)

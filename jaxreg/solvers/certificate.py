@@ -55,7 +55,7 @@ def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None)
         if problem.has_dual:
             near = dual.correlation if index is None else take(dual.correlation, index, 1)
             gap = duality.elastic_gap(part, b, lams, dual._replace(correlation=near), most)
-    gap = jnp.maximum(gap, dual.drift)
+    gap = jnp.where((dual.drift > 0) & (gap == gap), dual.drift, gap)
     return Certificate(gap, ratio(worst, size, worst), missed, dual.correlation, dual.deviance)
 
 

@@ -103,7 +103,11 @@ class Plan(Record):
                 return sure
             block = LANES * min(max(2**18 // (LANES * (n + p)), 2), -(-count // LANES))
             quick = ladder(quasi_newton, p, count, 0.7, exact=True)
-            quick = [x.replace(block=block if x.width == p else 2 * LANES) for x in quick]
+            # It gathers the columns in use by itself, so a roomy working set costs it little.
+            quick = [
+                x.replace(block=block if x.width == p else 2 * LANES, width=min(3 * x.width, p))
+                for x in quick
+            ]
             return [*quick, sure[-1]] if self.traced else [*chain(*zip(quick, sure, strict=True))]
         finish = ladder(
             curved.newton if self.curved else newton, p, 25, 0.5, exact=True, last_resort=True

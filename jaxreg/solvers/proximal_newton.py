@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base.control import when
 from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Moments
@@ -71,7 +72,11 @@ def solve(
         less = damping * jnp.minimum(ratio(new.violation, now.violation), 0.25)
         least = jnp.maximum(problem.steepness(problem.eta(now.b)) / 8, ratio(now.violation, size))
         after = jax.tree.map(lambda new, old: jnp.where(kept, new, old), new, now)
-        return after, jnp.where(kept, less, jnp.maximum(8 * damping, least)), count + 1
+        more = jnp.maximum(8 * damping, least)
+        if problem.family.location and term.penalty.convex:
+            after = when(~kept, lambda _: visit(_lowest_between(problem, lam, now.b, new.b)), after)
+            more = jnp.maximum(2 * damping, ratio(now.violation, size) / 100)
+        return after, jnp.where(kept, less, more), count + 1
 
     first = visit(b)
     if not term.penalty.convex:  # zero may be stationary, and yet not the best that a step can do
@@ -91,6 +96,23 @@ def _model(problem: Nonlinear, now: _Iterate, damping: Array) -> tuple[Problem, 
     design = Moments(local.gram()) if problem.width <= 512 else local
     response = problem.response.replace(cross=now.correlation / by + design.curvature(now.b * by))
     return Problem(design, response, problem.penalty, problem.columns.stretched(by)), by
+
+
+def _lowest_between(problem: Nonlinear, lam: Array, start: Array, end: Array) -> Array:
+    """The least point of a step, by bisection. Damping alone would jump over Huber's narrow bend."""
+    step = end - start
+    eta, change = problem.eta(start), problem.design.predict(step)
+
+    def halve(i: Array, low: Array) -> Array:
+        middle = low + 0.5 ** (i + 1).astype(low.dtype)
+        rise = jax.jvp(
+            lambda b: problem.term.value(b, lam).sum(), (start + middle * step,), (step,)
+        )[1]
+        falling = rise < jnp.sum(problem.misfit.residual(eta + middle * change) * change)
+        return jnp.where(falling, middle, low)
+
+    share = jax.lax.fori_loop(0, 48, halve, jnp.zeros((), start.dtype))
+    return problem.term.clip(start + share * step)
 
 
 def power_of_two(x: Array) -> Array:

@@ -2,8 +2,7 @@
 
 Each lambda is a lane of L-BFGS steps, projected on its own face. The lanes share one factorized
 Hessian, and one iteration is two matrix products for them all. A round takes the columns that any
-lane uses or wants, factorizes, and iterates. Where the lanes differ too much to share, later rounds
-serve fewer of them. It may give up, and so a surer method must follow it.
+lane uses or wants, factorizes, and iterates. It may give up, so a surer method must follow it.
 """
 
 import jax
@@ -13,23 +12,23 @@ from jax import Array
 from jaxreg.base.numerics import at, dot, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
+from jaxreg.design.outputs import Picked, Within
 from jaxreg.model.curvature import Curvature
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Point, Problem
 
 LANES = 10
 _MEMORY = 3
-_ROUND = 25  # iterations with one factorization
-_DOUBT = 0.2  # curvature added to a column that the lanes do not use, relative to its own
+_ROUND, _ROUNDS = 25, 40  # iterations with one factorization, and factorizations before giving up
+_DOUBT = 0.1  # curvature added to a column that the lanes do not use, relative to its own
 
 
 class _Lanes(Record):
-    """The lanes (B, P) between rounds. A round serves the first `span` that are unsolved."""
+    """The lanes (B, P) between rounds."""
 
     b: Array
     correlation: Array
     unsolved: Array
-    span: Array
     rounds: Array
     count: Array
 
@@ -85,7 +84,7 @@ def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Arr
         return correlation, ~small.all(1)
 
     def round_(now: _Lanes) -> _Lanes:
-        served = now.unsolved & (jnp.cumsum(now.unsolved) <= now.span)
+        served = now.unsolved
         share = served.astype(b.dtype) / served.sum().astype(b.dtype)
         move = jnp.where(served[:, None], jnp.abs(term.descent(now.b, now.correlation, lam)), 0)
         moving = term.support(now.b, lam)
@@ -94,7 +93,7 @@ def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Arr
         bar = at(-jnp.sort(-keenness), jnp.minimum(10 + 3 * used.sum() // 10, len(used) - 1))
         joining = (keenness > 0) & (keenness >= bar)
 
-        local = problem.hessian(dot(share, now.b))
+        local = problem.hessian(dot(share, now.b)).replace(rough=True)
         doubt = _DOUBT * (1 - dot(share, jnp.where(moving, 1, 0.7 * (move > 0)).astype(b.dtype)))
         doubt = (doubt + 0.02 * problem.family.relative) * problem.steepness(local.eta)
         bend = Curvature(term.levels(dot(share, lam))[1] + doubt)
@@ -104,22 +103,32 @@ def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Arr
         budget = jnp.minimum(_ROUND, limits.max_iter - now.count.max())
 
         def iterate(face: support.Factorized) -> tuple[Array, Array]:
-            part = problem.take(face.index, as_moments=False)
+            part = _restricted(problem, face.index)
             b, correlation, aim = (take(x, face.index, 1) for x in (now.b, now.correlation, goal))
             found = _iterate(part, face, jnp.where(face.used, b, 0), correlation, lam, aim, budget)
             return now.b.at[:, face.index].set(found.b, mode="drop"), found.count
 
-        moved, count = support.factorized(local, used | joining, bend, iterate, spacing=2.0)
-        span = jnp.where(count < _ROUND, now.span, now.span // 2)
-        rounds = now.rounds + jnp.where(span > 0, 1, 8)
-        total = now.count + now.unsolved * count
-        return _Lanes(moved, *measure(moved), jnp.maximum(span, 1), rounds, total)
+        moved, count = support.factorized(local, used | joining, bend, iterate, spacing=1.5)
+        return _Lanes(moved, *measure(moved), now.rounds + 1, now.count + served * count)
 
     def unfinished(now: _Lanes) -> Array:
-        return going & now.unsolved.any() & (now.rounds < 60) & (now.count.max() < limits.max_iter)
+        return (
+            going
+            & now.unsolved.any()
+            & (now.rounds < _ROUNDS)
+            & (now.count.max() < limits.max_iter)
+        )
 
-    first = _Lanes(b, *measure(b), jnp.int32(LANES), jnp.int32(0), jnp.zeros(LANES, jnp.int32))
+    first = _Lanes(b, *measure(b), jnp.int32(0), jnp.zeros(LANES, jnp.int32))
     return jax.lax.while_loop(unfinished, round_, first)
+
+
+def _restricted(problem: Nonlinear, index: Array) -> Problem:
+    """The problem in some entries. With many for each output, whole products are the quicker."""
+    part, design = problem.take(index, as_moments=False), problem.design
+    if isinstance(design, Picked) or len(index) * design.count <= problem.width:
+        return part
+    return part.replace(design=Within(design, index))
 
 
 def _iterate(
