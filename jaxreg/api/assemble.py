@@ -13,7 +13,6 @@ from jaxreg.results.path import Path
 from jaxreg.selection.paths import Estimates, Overall
 from jaxreg.solvers.problem import Limits
 
-
 _NO_MINIMUM = (
     ". If unpenalized columns can fit some rows perfectly, as with separable classes, there is no "
     "minimum: penalize them"

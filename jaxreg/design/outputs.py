@@ -34,7 +34,7 @@ class Picked(Record):
 
     def gather(self, r: Array) -> Array:
         """The transpose of `predict`."""
-        found = inner(r.reshape(-1, r.shape[-1]), self.Z)
+        found = self._correlate(r.reshape(-1, r.shape[-1]))
         return self._own(found.reshape(*r.shape[:-1], -1)).sum(-2)
 
     def take(self, index: Array) -> "Picked":
@@ -48,6 +48,9 @@ class Picked(Record):
     def shrunk(self, by: Array) -> "Picked":
         """With every column divided by a number."""
         return self.replace(Z=self.Z / by)
+
+    def _correlate(self, r: Array) -> Array:
+        return inner(r, self.Z)
 
     def _own(self, x: Array) -> Array:
         if self.count == 1:
@@ -107,19 +110,38 @@ class Outputs(Record):
         return self.replace(gain=self.gain / by)
 
 
-class Within(Record):
+def in_float32(design: Outputs | Picked, index: Array) -> "_Within | _BothWays":
+    """The entries `index`, in the form that is quickest for many products with blocks (B, s)."""
+
+    def cast(tree: Any) -> Any:
+        return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype.kind == "f" else x, tree)
+
+    if isinstance(design, Outputs) and len(index) * design.count > design.shape[1]:
+        return _Within(cast(design), index)
+    part = cast(design.take(index))
+    return _BothWays(part.Z, part.output, part.count, jax.lax.optimization_barrier(part.Z.T))
+
+
+class _BothWays(Picked):
+    """XLA's thin products are slow with a transposed operand, so this keeps a copy of Z'."""
+
+    transposed: Array
+
+    def _correlate(self, r: Array) -> Array:
+        return dot(r, self.transposed)
+
+
+class _Within(Record):
     """The entries `index` of b, with the others at zero, by products with all of X."""
 
     whole: Outputs
     index: Array
 
     def predict(self, b: Array) -> Array:
-        """The linear predictors (B, K, n)."""
         zeros = jnp.zeros((len(b), self.whole.shape[1]), b.dtype)
         return self.whole.predict(zeros.at[:, self.index].set(b, mode="drop"))
 
     def gather(self, r: Array) -> Array:
-        """The transpose of `predict`."""
         return take(self.whole.gather(r), self.index, 1)
 
 

@@ -101,8 +101,8 @@ def request(
     resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
 
     shifted, x_shift = edge.shifted(X, weight)
-    for kind, rows in essentials(family, y.T, classes).items():
-        if not is_tracer(weight) and not np.all(rows @ weight):
+    for kind, present in essentials(family, y.T, classes).items():
+        if not is_tracer(weight) and not np.all(present @ weight):
             raise ValueError(f"y has no rows {kind}{'' if weight.all() else ' that have weight'}")
     y_shift = np.zeros(() if joint else y.shape[1:])
     y, y_shift = edge.shifted(y, weight) if family.location else (y, y_shift)

@@ -33,7 +33,7 @@ def read_loss(value: Any) -> Family:
     if callable(value) and not isinstance(value, type):
         unknown: Any = None
         return CustomLoss(unknown)
-    return FAMILIES[
+    return _BY_NAME[
         arrays.choice("loss", value, _BY_NAME, "Huber(delta), Cox(ties), a function, or ")
     ]()
 

@@ -27,7 +27,7 @@ def on_fold(
     args = job.loss, job.data, training.data.weight, training.scaling, found, rows
     errors, held, weight = _on_fold(measure, *args, keep=keep)
     if measure.function is not None:
-        errors = metrics.own_score(measure, *held, weight)
+        errors = metrics.own_score(measure, held[0], held[1], weight)
     return errors, held[1] if keep else None
 
 

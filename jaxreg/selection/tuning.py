@@ -76,7 +76,8 @@ def tune(
     scores, estimates, _ = cross_validation.cross_validate(job, scheme)
     i = rules.lowest(scores.lams, scores.error)
     job, start = job.replace(lams=scores.lams[i, None], count=1), known(estimates.coef)[i].T
-    land = Landscape(job, scheme, groups, start, abs(scores.error[i]) or np.ones((), start.dtype))
+    unit: Any = abs(scores.error[i]) or np.ones((), start.dtype)
+    land = Landscape(job, scheme, groups, start, unit)
     best, history = _descend(land, moves, optimizer, steps)
     job = land.moved(best.moves)
     values = {

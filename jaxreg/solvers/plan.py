@@ -1,5 +1,6 @@
 """Which methods to use, in which order. Every choice by shape, penalty or device is made here."""
 
+from functools import partial
 from itertools import chain
 from typing import Literal
 
@@ -9,7 +10,7 @@ from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.newton import fallback, newton
 from jaxreg.solvers.problem import Method
-from jaxreg.solvers.quasi_newton import LANES, quasi_newton
+from jaxreg.solvers.quasi_newton import quasi_newton
 from jaxreg.solvers.sweep import Stage
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
@@ -69,54 +70,71 @@ class Plan(Record):
 
     def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """The stages for `count` lambdas. Each takes over where the one before gives up."""
-        n, p = shape
-        snug = 64 * -(-(13 * n + 500) // 640)  # room for the largest lasso support, and candidates
-
-        def ladder(
-            method: Method, most: int, block: int, stride: float, **flags: bool
-        ) -> list[Stage]:
-            widths = [most]
-            if not self.dense and (n < p or p > (1024 if count > 1 else 512)):
-                width = snug if snug <= 1024 else 512 if count > 1 else 256
-                while 4 * width <= 3 * most and not (self.traced and len(widths) > 1):
-                    widths.insert(-1, width)
-                    width *= 4
-            return [
-                Stage(method, p, min(block, count), stride, **flags)
-                if width == p
-                else Stage(method, width, 25, 0.9, **flags)
-                for width in widths
-            ]
-
+        p, ladder = shape[1], partial(self._ladder, shape, count)
         if self.kind == "concave":  # short strides keep to one local minimum
             method = getattr(curved, "newton" if self.solver == "auto" else self.solver)
-            if not self.gaussian:
-                return ladder(proximal_newton.around(method), p, 25, 0.8, last_resort=True)
-            return ladder(method, p, 25, 0.8, last_resort=True, independent=True)
+            method = method if self.gaussian else proximal_newton.around(method)
+            return ladder(method, p, 25, 0.8, last_resort=True, independent=self.gaussian)
         if self.solver in ("ista", "fista"):
             return ladder(ista if self.solver == "ista" else fista, p, 20, 0, last_resort=True)
         if not self.gaussian:
-            seldom = self.solver == "auto" and not self.curved and count >= LANES
-            inner = curved.newton if self.curved else fallback if self.traced else newton
-            sure = ladder(proximal_newton.around(inner), p, 10, 0.25, exact=True, last_resort=True)
-            if not seldom:
-                return sure
-            block = LANES * min(max(2**18 // (LANES * (n + p)), 2), -(-count // LANES))
-            quick = ladder(quasi_newton, p, count, 0.7, exact=True)
-            # It gathers the columns in use by itself, so a roomy working set costs it little.
-            quick = [
-                x.replace(block=block if x.width == p else 2 * LANES, width=min(3 * x.width, p))
-                for x in quick
-            ]
-            return [*quick, sure[-1]] if self.traced else [*chain(*zip(quick, sure, strict=True))]
+            return self._nonlinear(shape, count)
         finish = ladder(
             curved.newton if self.curved else newton, p, 25, 0.5, exact=True, last_resort=True
         )
         by_default = self.solver == "auto" and self.kind == "lasso" and self.cpu
         if self.solver != "homotopy" and not by_default:
             return finish
-        most = p if 3 * p <= 4 * snug else snug
+        most = p if 3 * p <= 4 * _snug(shape) else _snug(shape)
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}
         if self.traced:  # a fallback is then compiled whether it is needed or not
             finish = [finish[-1].replace(method=fallback)]
         return ladder(homotopy, most, count, 0, **flags) + finish
+
+    def _nonlinear(self, shape: tuple[int, int], count: int) -> list[Stage]:
+        """At each width, the quick method where it applies, and then the sure one."""
+        (n, p), ladder = shape, partial(self._ladder, shape, count)
+        inner = curved.newton if self.curved else fallback if self.traced else newton
+        sure = ladder(proximal_newton.around(inner), p, 10, 0.25, exact=True, last_resort=True)
+        if self.solver != "auto" or self.curved or count < 10:
+            return sure
+        # Products with a tall X are bound by memory, so there more lanes are nearly free.
+        lanes = 25 if n * p > 2**20 and n > 8 * p and count >= 25 else 10
+        block = lanes * min(max(2**18 // (lanes * (n + p)), 1), -(-count // lanes))
+        # It gathers the columns in use by itself, so a roomy working set costs it little.
+        quick = [
+            Stage(quasi_newton(10), 2 * stage.width, 10, 0.9, exact=True)
+            if 3 * stage.width < p
+            else Stage(quasi_newton(lanes), p, block, 0.7, exact=True)
+            for stage in sure
+        ]
+        return [*quick, sure[-1]] if self.traced else [*chain(*zip(quick, sure, strict=True))]
+
+    def _ladder(
+        self,
+        shape: tuple[int, int],
+        count: int,
+        method: Method,
+        most: int,
+        block: int,
+        stride: float,
+        **flags: bool,
+    ) -> list[Stage]:
+        """One method on ever wider working sets, up to `most` columns."""
+        (n, p), widths = shape, [most]
+        if not self.dense and (n < p or p > (1024 if count > 1 else 512)):
+            width = _snug(shape) if _snug(shape) <= 1024 else 512 if count > 1 else 256
+            while 4 * width <= 3 * most and not (self.traced and len(widths) > 1):
+                widths.insert(-1, width)
+                width *= 4
+        return [
+            Stage(method, p, min(block, count), stride, **flags)
+            if width == p
+            else Stage(method, width, 25, 0.9, **flags)
+            for width in widths
+        ]
+
+
+def _snug(shape: tuple[int, int]) -> int:
+    """Room for the largest lasso support, and for some candidates."""
+    return 64 * -(-(13 * shape[0] + 500) // 640)

@@ -93,13 +93,13 @@ def _model(problem: Nonlinear, now: _Iterate, damping: Array) -> tuple[Problem, 
     square = problem.steepness(local.eta) if problem.penalty.convex else local.diagonal().max()
     by = power_of_two(jnp.sqrt(jnp.maximum(square, 1)))
     local = local.replace(design=local.design.shrunk(by))
-    design = Moments(local.gram()) if problem.width <= 512 else local
+    design: Any = Moments(local.gram()) if problem.width <= 512 else local
     response = problem.response.replace(cross=now.correlation / by + design.curvature(now.b * by))
     return Problem(design, response, problem.penalty, problem.columns.stretched(by)), by
 
 
 def _lowest_between(problem: Nonlinear, lam: Array, start: Array, end: Array) -> Array:
-    """The least point of a step, by bisection. Damping alone would jump over Huber's narrow bend."""
+    """The least point of a step, by bisection. Damping alone would miss Huber's narrow bend."""
     step = end - start
     eta, change = problem.eta(start), problem.design.predict(step)
 

@@ -5,6 +5,9 @@ Hessian, and one iteration is two matrix products for them all. A round takes th
 lane uses or wants, factorizes, and iterates. It may give up, so a surer method must follow it.
 """
 
+import functools
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -12,12 +15,12 @@ from jax import Array
 from jaxreg.base.numerics import at, dot, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
-from jaxreg.design.outputs import Picked, Within
+from jaxreg.design.outputs import Local, in_float32
 from jaxreg.model.curvature import Curvature
+from jaxreg.model.term import Term
 from jaxreg.solvers.nonlinear import Nonlinear
-from jaxreg.solvers.problem import Limits, Point, Problem
+from jaxreg.solvers.problem import Limits, Method, Point, Problem
 
-LANES = 10
 _MEMORY = 3
 _ROUND, _ROUNDS = 25, 40  # iterations with one factorization, and factorizations before giving up
 _DOUBT = 0.1  # curvature added to a column that the lanes do not use, relative to its own
@@ -27,6 +30,7 @@ class _Lanes(Record):
     """The lanes (B, P) between rounds."""
 
     b: Array
+    eta: Array
     correlation: Array
     unsolved: Array
     rounds: Array
@@ -50,10 +54,15 @@ class _Iterate(Record):
     count: Array
 
 
-def quasi_newton(
-    problem: Problem, start: Point, lams: Array, limits: Limits
+@functools.cache
+def quasi_newton(lanes: int) -> Method:
+    """The method for a multiple of this many lambdas."""
+    return functools.partial(_path, lanes)
+
+
+def _path(
+    lanes: int, problem: Problem, start: Point, lams: Array, limits: Limits
 ) -> tuple[Array, Array]:
-    """The coefficients at falling lams, a multiple of `LANES` of them, and the iterations."""
     assert isinstance(problem, Nonlinear)
     term = problem.term
 
@@ -61,8 +70,8 @@ def quasi_newton(
         history: tuple[Point, Point, Array], lam: Array
     ) -> tuple[tuple[Point, Point, Array], tuple[Array, Array]]:
         older, last, going = history
-        ahead = ratio(last.lam - lam, older.lam - last.lam) * ratio(last.lam, lam, 1) ** 0.25
-        ahead = jnp.where(ahead < 2 * LANES, ahead, 0)
+        ahead = 0.8 * ratio(last.lam - lam, older.lam - last.lam)
+        ahead = jnp.where(ahead < 2 * lanes, ahead, 0)
         _, low, high = term.piece(last.coef, last.coef, term.levels(lam)[0])
         guess = jnp.clip(last.coef + ahead * (last.coef - older.coef), low, high)
         guess = jnp.where(term.support(last.coef, lam), guess, last.coef)
@@ -71,45 +80,54 @@ def quasi_newton(
         return (older, last, ~found.unsolved.any()), (found.b, found.count)
 
     history = start, start, jnp.array(True)
-    b, n_iter = jax.lax.scan(advance, history, lams.reshape(-1, LANES, 1))[1]
+    b, n_iter = jax.lax.scan(advance, history, lams.reshape(-1, lanes, 1))[1]
     return b.reshape(len(lams), -1), n_iter.ravel()
 
 
 def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Array) -> _Lanes:
     term = problem.term
 
-    def measure(b: Array) -> tuple[Array, Array]:
-        correlation = problem.residual(b)[0]
+    def measure(b: Array) -> tuple[Array, Array, Array]:
+        eta = problem.eta(b)
+        correlation = problem.design.gather(problem.misfit.residual(eta))
         small = jnp.abs(term.descent(b, correlation, lam)) <= problem.goal(b, lam, limits)
-        return correlation, ~small.all(1)
+        return eta, correlation, ~small.all(1)
 
     def round_(now: _Lanes) -> _Lanes:
-        served = now.unsolved
-        share = served.astype(b.dtype) / served.sum().astype(b.dtype)
-        move = jnp.where(served[:, None], jnp.abs(term.descent(now.b, now.correlation, lam)), 0)
+        share = now.unsolved.astype(b.dtype) / now.unsolved.sum(dtype=b.dtype)
+        move = jnp.where(
+            now.unsolved[:, None], jnp.abs(term.descent(now.b, now.correlation, lam)), 0
+        )
         moving = term.support(now.b, lam)
         used = jnp.any(moving | (now.b != 0), 0)
         keenness = jnp.where(used, 0, move.max(0))
         bar = at(-jnp.sort(-keenness), jnp.minimum(10 + 3 * used.sum() // 10, len(used) - 1))
         joining = (keenness > 0) & (keenness >= bar)
 
-        local = problem.hessian(dot(share, now.b)).replace(rough=True)
+        local = Local(
+            problem.design, problem.misfit, jnp.sum(share[:, None, None] * now.eta, 0), rough=True
+        )
         doubt = _DOUBT * (1 - dot(share, jnp.where(moving, 1, 0.7 * (move > 0)).astype(b.dtype)))
         doubt = (doubt + 0.02 * problem.family.relative) * problem.steepness(local.eta)
         bend = Curvature(term.levels(dot(share, lam))[1] + doubt)
-        early = move.max() * jnp.where(joining.any() & (now.rounds == 0), 0.1, 1e-7)
+        early = move.max() * jnp.where(joining.any() & (now.rounds == 0), 0.1, 1e-6)
         goal = jnp.maximum(problem.goal(now.b, lam, limits) * 0.9, early)
-        goal = jnp.where(served[:, None], goal, jnp.inf)
+        goal = jnp.where(now.unsolved[:, None], goal, jnp.inf)
         budget = jnp.minimum(_ROUND, limits.max_iter - now.count.max())
 
         def iterate(face: support.Factorized) -> tuple[Array, Array]:
-            part = _restricted(problem, face.index)
+            part, near = (
+                problem.take(face.index, as_moments=False),
+                _nearby(problem, now, face.index),
+            )
             b, correlation, aim = (take(x, face.index, 1) for x in (now.b, now.correlation, goal))
-            found = _iterate(part, face, jnp.where(face.used, b, 0), correlation, lam, aim, budget)
+            found = _iterate(
+                part.term, near, face, jnp.where(face.used, b, 0), correlation, lam, aim, budget
+            )
             return now.b.at[:, face.index].set(found.b, mode="drop"), found.count
 
         moved, count = support.factorized(local, used | joining, bend, iterate, spacing=1.5)
-        return _Lanes(moved, *measure(moved), now.rounds + 1, now.count + served * count)
+        return _Lanes(moved, *measure(moved), now.rounds + 1, now.count + now.unsolved * count)
 
     def unfinished(now: _Lanes) -> Array:
         return (
@@ -119,20 +137,29 @@ def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Arr
             & (now.count.max() < limits.max_iter)
         )
 
-    first = _Lanes(b, *measure(b), jnp.int32(0), jnp.zeros(LANES, jnp.int32))
+    first = _Lanes(b, *measure(b), jnp.int32(0), jnp.zeros(len(b), jnp.int32))
     return jax.lax.while_loop(unfinished, round_, first)
 
 
-def _restricted(problem: Nonlinear, index: Array) -> Problem:
-    """The problem in some entries. With many for each output, whole products are the quicker."""
-    part, design = problem.take(index, as_moments=False), problem.design
-    if isinstance(design, Picked) or len(index) * design.count <= problem.width:
-        return part
-    return part.replace(design=Within(design, index))
+def _nearby(problem: Nonlinear, now: _Lanes, index: Array) -> Callable[[Array], Array]:
+    """The correlations as a function of the entries `index`.
+
+    Only changes since the round began go through products, so float32 does for them.
+    """
+    design, misfit = in_float32(problem.design, index), problem.misfit
+    start, first = take(now.b, index, 1), take(now.correlation, index, 1)
+    start, r = jnp.where(index < problem.width, start, 0), misfit.residual(now.eta)
+
+    def correlation(b: Array) -> Array:
+        eta = now.eta + design.predict((b - start).astype(jnp.float32))
+        return first + design.gather((misfit.residual(eta) - r).astype(jnp.float32))
+
+    return correlation
 
 
 def _iterate(
-    problem: Problem,
+    term: Term,
+    correlate: Callable[[Array], Array],
     face: support.Factorized,
     b: Array,
     correlation: Array,
@@ -140,7 +167,6 @@ def _iterate(
     goal: Array,
     budget: Array,
 ) -> _Iterate:
-    term = problem.term
     l1, l2 = term.levels(lam)
 
     def steepest(b: Array, pull: Array) -> Array:
@@ -151,7 +177,7 @@ def _iterate(
         slope, low, high = term.piece(now.b, now.descent, l1)
         b = jnp.clip(now.b + now.length * _direction(face, free, now), low, high)
         b = jnp.where(free, b, now.b)
-        pull = problem.residual(b)[0] - l2 * b
+        pull = correlate(b) - l2 * b
         lower = _total((b - now.b) * ((now.pull + pull) / 2 - slope)) >= 0
         finite = jnp.isfinite(_total(pull))
         pair = jnp.where(finite, b - now.b, 0), jnp.where(finite, now.pull - pull, 0)

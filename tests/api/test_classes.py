@@ -104,7 +104,7 @@ def test_bad_input():
         "of class 'no' that have weight": lambda: fit(WORDS, "binomial", sample_weight=BINARY),
         "sum to 1": lambda: fit(np.ones((40, 3)), "multinomial"),
         "one_hot": lambda: jax.jit(lambda y: fit(y, "multinomial"))(THREE),
-        "as counts, must not be negative": lambda: fit(X[:, 0], "poisson"),
+        "as counts, must not be negative": lambda: fit(BINARY - 1, "poisson"),
         "no rows with a count above 0": lambda: fit(0 * BINARY, "poisson"),
         "no rows with an event": lambda: fit(SURVIVAL * [1, 0], "cox"),
         "second column must be 1": lambda: fit(SURVIVAL[:, ::-1], "cox"),
