@@ -140,7 +140,7 @@ def peak_megabytes():
     )
 
 
-def measure(call, seconds):
+def measure(call, seconds, compiles=True):
     """The first call's time, the median of later ones, the first call's memory, and its result."""
     before, times = peak_megabytes(), []
     while len(times) < 2 or (sum(times[1:]) < seconds and len(times) < 200):
@@ -149,6 +149,7 @@ def measure(call, seconds):
         times.append(time.perf_counter() - start)
         if len(times) == 1:
             grown = peak_megabytes() - before
+            times *= 2 if times[0] > 10 and not compiles else 1  # once is enough
     return {"first": times[0], "warm": float(np.median(times[1:])), "mb": grown}, result
 
 
@@ -159,7 +160,8 @@ def main(name, job, file, tight, seconds):
         figures, found = measure(gradients.CONTESTANTS[name](work), float(seconds))
         return figures | ({"gap": gradients.error(work, found)} if found.ndim else {})
     if task in families.NAMES:
-        figures, path = measure(getattr(families, name)(work, task, splits(work)), float(seconds))
+        call = getattr(families, name)(work, task, splits(work))
+        figures, path = measure(call, float(seconds), compiles=name == "jaxreg")
         return figures | ({"gap": families.judge(work, task, path())} if path else {})
     call = globals()[name](work, l1_ratio, task, tight == "True")
     figures, coef = measure(call, float(seconds))

@@ -45,6 +45,7 @@ measure <- function(call) {
     start <- Sys.time()
     found <<- call()
     times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+    if (length(times) == 1 && times > 10) times <- c(times, times)  # once is enough
   }
   c(times[1], median(times[-1]))
 }

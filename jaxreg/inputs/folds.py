@@ -67,25 +67,23 @@ def _folds(value: Any, X: Any, y: Any, call: Request, n_folds: Any, seed: Any) -
     found = _parse(value, X, y, n, seed, strata(family, data.y))
     if n_folds is not None and n_folds != len(found):
         raise ValueError(f"n_folds is {n_folds}, but folds gives {len(found)}")
-    if is_tracer(weight) or is_tracer(found.test):
-        return found
-    for kind, rows in (
-        {"with positive weight": True} | essentials(family, data.y, call.classes)
-    ).items():
-        for present in np.atleast_2d(rows & (weight > 0)):
-            trained = (
-                present.sum() - found.totals(present)
-                if found.train is None
-                else found.train @ present
-            )
-            if not trained.all():
-                raise ValueError(
-                    f"folds leaves fold {np.argmin(trained)} no training rows {kind}: there are "
-                    f"{present.sum()} in all"
-                )
-    if not found.totals(weight > 0).any():
-        raise ValueError("folds has no test rows with positive weight")
+    if not (is_tracer(weight) or is_tracer(found.test)):
+        _check_filled(found, weight > 0, essentials(family, data.y, call.classes))
     return found
+
+
+def _check_filled(found: Folds, counted: Any, kinds: dict[str, np.ndarray]) -> None:
+    """Every training set needs rows that count, of each kind, for each target."""
+    for kind, masks in ({"with positive weight": counted} | kinds).items():
+        for rows in np.atleast_2d(masks & counted):
+            left = rows.sum() - found.totals(rows) if found.train is None else found.train @ rows
+            if not left.all():
+                raise ValueError(
+                    f"folds leaves fold {np.argmin(left)} no training rows {kind}: there are "
+                    f"{rows.sum()} in all"
+                )
+    if not found.totals(counted).any():
+        raise ValueError("folds has no test rows with positive weight")
 
 
 def _parse(value: Any, X: Any, y: Any, n: int, seed: int, kinds: Any) -> Folds:

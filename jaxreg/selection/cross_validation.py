@@ -96,7 +96,9 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
         estimates, overall = on_all_rows(full)
         return scores(by_leverage(full, scheme, estimates.gap)), estimates, overall
     if scheme.keep_path:
-        found, (estimates, overall) = together(rounds, lambda: on_all_rows(full), traced=job.plan.traced)
+        found, (estimates, overall) = together(
+            rounds, lambda: on_all_rows(full), traced=job.plan.traced
+        )
         return scores(found), estimates, overall
     scored = scores(rounds())
     lams, error, se = scored.lams.T, scheme.metric.loss(scored.error.T), scored.se.T

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import when
-from jaxreg.base.numerics import take
+from jaxreg.base.numerics import eps, take
 from jaxreg.design import support
 from jaxreg.design.outputs import Local
 from jaxreg.model.curvature import Curvature
+from jaxreg.model.term import CurvedTerm
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Problem
 
@@ -86,6 +87,12 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
         rows = eta, r, mask
         turn, drift = jax.vmap(newton)(rows) if len(free) <= 16 else jax.lax.map(newton, rows)
         drift = jnp.where(family.likelihood & ~(drift < 0.1), jnp.fmin(drift, 1), 0)
+    if family.likelihood and isinstance(part.term, CurvedTerm) and not part.penalty.convex:
+        # Where the penalty has levelled off, a perfect fit gets better yet by growing.
+        level = jnp.all((b == 0) | (part.term.slope(b, lam) == 0), 1)
+        worst = jnp.maximum(deviance, misfit.deviance(2 * eta - problem.offset))
+        perfect = worst < eps(b) ** 0.5 * problem.response.total
+        drift = jnp.where(level & perfect, 1, drift)
     exact = index is None and (free is None or not family.dual)
     correlation = inside if exact else problem.design.gather(r - turn)
     return DualPoint(inside, correlation, deviance, lambda s: misfit.young(eta, s, turn), drift)

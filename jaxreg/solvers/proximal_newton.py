@@ -6,6 +6,7 @@ descends from any start, and where the loss is flat or not convex.
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp

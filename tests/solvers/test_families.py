@@ -102,6 +102,10 @@ def test_separable_classes():
             fit = jaxreg.fit(design, y, Lasso(), 0, loss="binomial")
         assert np.isfinite(fit.coef).all()
         assert not fit.converged
+    with pytest.warns(jaxreg.ConvergenceWarning, match="separable"):
+        path = jaxreg.path(X, y, MCP(30.0), 8, loss="binomial")
+    assert path.converged[0]
+    assert not path.converged[-1]
     assert jaxreg.fit(X, response("binomial", X), Lasso(), 0, loss="binomial").converged
 
 
