@@ -56,7 +56,7 @@ class Family(Record):
         location: it depends on `y - eta` alone.
         relative: adding one number to all of a row's outputs changes nothing.
         has_level: it has an intercept.
-        dual: how its duality gap falls as the dual point nears the residual. 0 if it has none.
+        dual: 2 for an exact duality gap, 1 for a bound that is only of first order, or 0 for none.
     """
 
     name: ClassVar[str]

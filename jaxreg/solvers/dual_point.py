@@ -68,24 +68,25 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
     family, misfit, free = problem.family, problem.misfit, problem.columns.free
     eta = problem.eta(b, index)
     r, deviance = misfit.residual(eta), misfit.deviance(eta)
-    inside, turn, drift = part.design.gather(r), jnp.zeros_like(r), jnp.zeros_like(deviance)
+    inside, turn = part.design.gather(r), jnp.zeros_like(r)
+    gain = drift = jnp.zeros_like(deviance)
     if free is not None and family.dual:
         few = problem.take(free, as_moments=False)
-        whole = (
-            b if index is None else jnp.zeros((len(b), problem.width), b.dtype).at[:, index].set(b)
-        )
+        zeros = jnp.zeros((len(b), problem.width), b.dtype)
+        whole = b if index is None else zeros.at[:, index].set(b)
         own = take(whole, free, 1)
         mask = few.active(own, lam) & (lam * few.columns.factor == 0)
 
-        def newton(row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        def newton(row: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             eta, r, mask = row
             local, flat = Local(few.design, misfit, eta), Curvature(jnp.zeros_like(own[0]))
             step = support.solve(local, mask, flat, few.design.gather(r), spacing=support.SELDOM)
             change = few.design.predict(step)
-            return local.bend(change), jnp.where(misfit.weight > 0, jnp.abs(change), 0).max()
+            reach = jnp.where(misfit.weight > 0, jnp.abs(change), 0).max()
+            return local.bend(change), jnp.abs(jnp.sum(change * r)), reach
 
-        rows = eta, r, mask
-        turn, drift = jax.vmap(newton)(rows) if len(free) <= 16 else jax.lax.map(newton, rows)
+        rows, batch = (eta, r, mask), len(b) if len(free) <= 16 else None
+        turn, gain, drift = jax.lax.map(newton, rows, batch_size=batch)
         drift = jnp.where(family.likelihood & ~(drift < 0.1), jnp.fmin(drift, 1), 0)
     if family.likelihood and isinstance(part.term, CurvedTerm) and not part.penalty.convex:
         # Where the penalty has levelled off, a perfect fit gets better yet by growing.
@@ -95,4 +96,9 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
         drift = jnp.where(level & perfect, 1, drift)
     exact = index is None and (free is None or not family.dual)
     correlation = inside if exact else problem.design.gather(r - turn)
-    return DualPoint(inside, correlation, deviance, lambda s: misfit.young(eta, s, turn), drift)
+
+    def young(shrink: Array) -> Array:
+        """A bound that cannot see the projection gets twice what the Newton step would gain."""
+        return misfit.young(eta, shrink, turn) + (2 * gain if family.dual == 1 else 0)
+
+    return DualPoint(inside, correlation, deviance, young, drift)

@@ -92,6 +92,17 @@ def test_the_gap_bounds_the_distance_from_the_least_objective(name):
     assert excess.max() > 1e-4
 
 
+@pytest.mark.parametrize("name", ["binomial", "breslow"])
+def test_unpenalized_columns_that_are_nearly_solved_show_in_the_gap(name):
+    X, _ = problem(SHAPE)
+    args, options = (X, response(name, X), Lasso(), 0), {"loss": LOSSES[name]}
+    best = jaxreg.fit(*args, **options)
+    with pytest.warns(jaxreg.ConvergenceWarning):
+        rough = jaxreg.fit(*args, max_iter=2, **options)
+    null = jaxreg.path(*args[:3], **options).deviance[0]
+    assert 0 < rough.deviance - best.deviance <= rough.gap * null
+
+
 def test_separable_classes():
     X, _ = problem(SHAPE)
     y = 1.0 * (X[:, 0] > np.median(X[:, 0]))
