@@ -37,6 +37,8 @@ class Nonlinear(Problem):
     null_curvature: Array
     guessed: bool = static()
 
+    digits = 0.78  # a quick method that stalls can come close, and must not pass for exact
+
     @property
     def has_dual(self) -> bool:
         """Whether both the loss and the penalty have one."""
@@ -80,7 +82,9 @@ class Nonlinear(Problem):
         term, size, null = self.term, self.size(b)[..., None], self.response.total
         costs = 2 * term.value(b, lam).sum(-1, keepdims=True) + null * (self.family.dual == 1)
         slope = lam * self.columns.factor * self.columns.scale
-        for_gap = slope * jnp.minimum(0.3 * limits.tol * ratio(null, costs, 1), 1e-4)
+        # On collinear data b is large, and so is `size`. The penalty's slope is a firmer yardstick.
+        most = jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.45, 1e-4))
+        for_gap = slope * jnp.minimum(0.3 * limits.tol * ratio(null, costs, 1), most)
         for_gap = jnp.where(term.kinked(lam), for_gap, jnp.inf)
         asked = jnp.maximum(limits.accuracy, eps(b) ** 0.82) * size
         return jnp.maximum(jnp.minimum(asked, for_gap), self.noise(b)[..., None])

@@ -24,6 +24,8 @@ class Problem(Record):
     penalty: Any
     columns: Columns
 
+    digits = 0.65  # the share of the working digits to which an exact answer must be optimal
+
     @property
     def term(self) -> Term:
         """The penalty, its factors and the bounds."""

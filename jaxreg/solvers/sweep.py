@@ -152,7 +152,7 @@ def _attempt(
     certificate = certify(problem, b, lams, index)
     good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
     if stage.exact:
-        allowed = jnp.maximum(limits.accuracy, max(eps(b) ** 0.65, 40 * eps(b)))
+        allowed = jnp.maximum(limits.accuracy, max(eps(b) ** problem.digits, 40 * eps(b)))
         good &= (certificate.violation <= allowed) & ~certificate.missed
     if stage.last_resort:
         good |= ~certificate.missed
