@@ -3,13 +3,13 @@
 import time
 
 import jaxreg
-from jaxreg.results.text import table
+from jaxreg.results.text import Summary
 
 
 def main() -> None:
     """Print the comparison."""
     X, y = jaxreg.datasets.diabetes()
-    print(f"Diabetes: {len(X)} patients, {X.shape[1]} measurements. 10 folds, 100 lambdas.\n")
+    title = f"Diabetes: {len(X)} patients, {X.shape[1]} measurements. 10 folds, 100 lambdas.\n"
     penalties = {
         "ridge": jaxreg.Ridge(),
         "lasso": jaxreg.Lasso(),
@@ -25,7 +25,8 @@ def main() -> None:
         error = f"{cv.error[best]:.0f} +/- {cv.se[best]:.0f}"
         lam, df, gap = f"{cv.lam_min:.3g}", f"{cv.select().df:.1f}", f"{cv.gap.max():.0e}"
         rows.append([name, lam, error, df, gap, elapsed])
-    print(table(["penalty", "best lambda", "CV error (MSE)", "df", "worst gap", "warm time"], rows))
+    header = ["penalty", "best lambda", "CV error (MSE)", "df", "worst gap", "warm time"]
+    print(Summary.of(title, header, rows))
     coef = results["lasso"].select("1se").coef
     kept = [name for name, b in zip(jaxreg.datasets.DIABETES_COLUMNS, coef, strict=True) if b]
     print(f"\nWithin one standard error of its best, the lasso keeps: {', '.join(kept)}")

@@ -3,9 +3,11 @@ import os
 from pathlib import Path
 
 import jax
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
+plt.switch_backend("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 # Tracing makes many small objects and records where each came from. Both slow the suite.
@@ -36,3 +38,9 @@ def _compilation(request):
     jax.config.update("jax_disable_most_optimizations", not optimized)
     yield
     jax.clear_caches()  # each program holds memory maps, and a process may only have so many
+
+
+@pytest.fixture(autouse=True)
+def _figures():
+    yield
+    plt.close("all")

@@ -5,12 +5,10 @@ import re
 from pathlib import Path
 
 import jax
-import matplotlib
 import pytest
 
 from jaxreg.__main__ import main
 
-matplotlib.use("agg")
 ROOT = Path(__file__).parent.parent
 
 

@@ -5,11 +5,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from jaxreg.api.assemble import build_path
-from jaxreg.base.control import one_blas_thread
+from jaxreg.base.threads import one_blas_thread
 from jaxreg.inputs import arrays
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import least_squares_request
-from jaxreg.inputs.terms import members
 from jaxreg.results.subsets import Subsets
 from jaxreg.selection.subsets import best_subsets
 
@@ -31,7 +30,7 @@ def best_subset(
         force: the columns that every subset has, by name or index. They count towards its size.
         time_limit: the seconds after which the search gives the best that it has found. Sizes that
             it has not settled by then have `proven=False`, and are no worse than forward selection.
-        **options: `sample_weight`, `offset` and `fit_intercept`. See `Options`.
+        **options: `sample_weight`, `offset`, `fit_intercept` and `progress`. See `Options`.
 
     Example:
         >>> import jaxreg
@@ -41,11 +40,11 @@ def best_subset(
         (((2,), (2, 8), (2, 3, 8)), True)
     """
     call = least_squares_request("best_subset", X, y, options)
-    forced = tuple(np.flatnonzero(members("force", force, call.labels)).tolist())
+    forced = tuple(np.flatnonzero(call.encoding.columns("force", force)).tolist())
     if max_size is not None:
         max_size = arrays.whole_number("max_size", max_size, max(len(forced), 1))
-        if max_size > len(call.labels):
-            raise ValueError(f"max_size is {max_size}, but X has {len(call.labels)} columns")
+        if max_size > (p := len(call.encoding.labels)):
+            raise ValueError(f"max_size is {max_size}, but X has {p} columns")
     seconds = arrays.amount("time_limit", time_limit)
     with one_blas_thread():
         subsets, proven, found = call.boundary.run(

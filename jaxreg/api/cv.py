@@ -73,7 +73,11 @@ def cv(
     lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
     gap = arrange(call, scores.gap, axis=1)
 
-    if not call.boundary.traced and scheme.metric.name in BY_FOLD and np.isnan(error).all(0).any():
+    if (
+        not call.boundary.traced
+        and scheme.metric.built_in in BY_FOLD
+        and np.isnan(error).all(0).any()
+    ):
         raise ValueError(f"metric {scheme.metric.name!r} has no rows to compare in any test fold")
     best = rules.lowest(lams, scheme.metric.loss(error))
     chosen = (

@@ -29,7 +29,7 @@ def fit(
     """Fit a penalized regression at one lambda.
 
     Args:
-        X: (n, p), an array, a list of rows or a numeric data frame.
+        X: (n, p), an array, a list of rows or a data frame, whose factors are encoded.
         y: (n,), or (n, T) for T separate problems that share the work on X. `Options` says
             what the other losses take.
         penalty: `Ridge`, `Lasso`, `ElasticNet`, `Bridge`, `MCP`, `SCAD`, `GroupLasso`, or your own.

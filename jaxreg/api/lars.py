@@ -12,7 +12,7 @@ from jaxreg.model.penalties import Lasso
 from jaxreg.results.knots import Action, Knots
 from jaxreg.selection.paths import knot_path
 
-_OPTIONS = ("sample_weight", "offset", "penalty_factor", "fit_intercept", "standardize", "tol")
+_OPTIONS = ("sample_weight", "offset", "penalty_factor", "fit_intercept", "standardize")
 
 
 def lars(
@@ -30,7 +30,7 @@ def lars(
         method: `"lasso"` drops a column whose coefficient reaches zero, and `"lar"` keeps it.
         max_steps: stop after this many stretches between knots.
         **options: `sample_weight`, `offset`, `penalty_factor`, `fit_intercept`, `standardize`,
-            `tol` and, for the lasso, `bounds`. See `Options`.
+            `tol`, `progress` and, for the lasso, `bounds`. See `Options`.
 
     Example:
         >>> import jaxreg
@@ -40,7 +40,7 @@ def lars(
         (13, Action(add=(), drop=(6,)), 5)
     """
     drops = arrays.choice("method", method, ["lasso", "lar"]) == "lasso"
-    check_names(options, (*_OPTIONS, *["bounds"] * drops))
+    check_names(options, (*_OPTIONS, "tol", "progress", *["bounds"] * drops))
     steps = arrays.limit("max_steps", max_steps, 0)
     call = request(X, y, Lasso(), np.ones(2), options).plain("lars")
     active, found = call.boundary.run(knot_path, call.job, drops=drops, max_steps=steps)

@@ -25,6 +25,7 @@ def minimize(
     solver: Literal["auto", "ista", "fista"] = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
+    progress: bool | None = None,
 ) -> Minimum:
     """Minimise `fn(x, *args) + lam * sum_j f_j P(x_j)` by proximal gradient with backtracking.
 
@@ -39,7 +40,7 @@ def minimize(
         args: further arguments of fn.
         penalty_factor: f, a number or a pytree that matches x0. 0 frees and inf zeroes an entry.
         solver: `"auto"` finishes FISTA with Newton steps, which usually reach rounding error.
-        tol, max_iter: as in `Options`.
+        tol, max_iter, progress: as in `Options`.
 
     Example:
         >>> import numpy as np, jaxreg
@@ -55,6 +56,6 @@ def minimize(
         raise ValueError(f"lam must be one number, got shape {lam.shape}")
     objective, edge, unflatten = read_objective(fn, penalty, x0, args, penalty_factor, lam, tol)
     limits = read_limits(tol, max_iter, None, edge)
-    x, value, gap, n_iter = edge.run(solve, objective, lam, limits, solver=solver)
+    x, value, gap, n_iter = edge.showing(progress).run(solve, objective, lam, limits, solver=solver)
     warn_beyond(edge, limits, solver, [gap])
     return edge.deliver(Minimum(unflatten(x), value, gap, gap <= limits.tol, n_iter))

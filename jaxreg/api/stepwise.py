@@ -3,7 +3,7 @@
 from typing import Any, Literal, Unpack
 
 from jaxreg.api.assemble import build_path
-from jaxreg.base.control import one_blas_thread
+from jaxreg.base.threads import one_blas_thread
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import least_squares_request
 from jaxreg.inputs.terms import read_search, read_terms
@@ -36,10 +36,10 @@ def stepwise(
         criterion: `"aic"` (a cost of 2), `"bic"` (log n), or any cost per df.
         lower, upper: the terms that must stay in, and those that may be in.
         groups: a label for each column. Columns with one label are one term, and move together.
-            Without it, terms are a data frame's names or column indices.
+            Without it, terms are a data frame's columns, factors included, or column indices.
         sigma2: a known noise variance. `RSS/sigma2` then replaces `n log(RSS/n)`.
         max_steps: the most moves to make.
-        **options: `sample_weight`, `offset` and `fit_intercept`. See `Options`.
+        **options: `sample_weight`, `offset`, `fit_intercept` and `progress`. See `Options`.
 
     Example:
         >>> import jaxreg
@@ -48,7 +48,7 @@ def stepwise(
         (1, 2, 3, 4, 5, 8)
     """
     call = least_squares_request("stepwise", X, y, options)
-    term, names = read_terms(call, groups)
+    term, names = read_terms(call.encoding, groups)
     search = read_search(
         term, names, direction, start, (lower, upper), criterion, sigma2, max_steps
     )

@@ -62,7 +62,7 @@ def tune(
     scheme = read_scheme(call, X, y, folds, metric, seed)
     if scheme.approximate:
         raise ValueError("folds='alo' does not apply to tune: use a count")
-    if scheme.metric.higher_is_better or scheme.metric.name == "misclassification":
+    if scheme.metric.higher_is_better or scheme.metric.built_in == "misclassification":
         raise ValueError(f"metric must be a smooth error to descend, not {scheme.metric.name!r}")
     if options.get("shared_support") and "l1_ratio" in over:
         raise ValueError("over='l1_ratio' cannot be combined with shared_support")
@@ -94,6 +94,7 @@ def _moves(call: Request, over: Any, groups: Any) -> tuple[tuning.Moves, np.ndar
         raise ValueError("groups is only used with over='penalty_factor'")
     if isinstance(penalty, GroupLasso) and groups is None:
         groups = penalty.groups
+    groups = call.encoding.spread(groups)
     index = np.arange(p) if groups is None else arrays.labels("groups", groups, p, "columns")
     whole = penalty.groups if isinstance(penalty, GroupLasso) else range(p)
     if len(set(zip(whole, index, strict=True))) > len(set(whole)):

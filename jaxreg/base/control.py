@@ -5,18 +5,15 @@ that is never needed is never compiled. Traced, the same lines become `cond` and
 """
 
 import functools
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
+
+from jaxreg.base.threads import in_threads
 
 T = TypeVar("T")
 
@@ -89,14 +86,7 @@ def by_size(need: Array, sizes: Sequence[int], run: Callable[[int], T]) -> T:
     return jax.lax.switch(largest_of_lanes(choice), [lambda s=s: run(s) for s in sizes])
 
 
-def each(
-    job: Callable[[Any], T],
-    count: int,
-    *,
-    traced: bool,
-    batch: int = 1,
-    progress: bool | None = False,
-) -> T:
+def each(job: Callable[[Any], T], count: int, *, traced: bool, batch: int = 1) -> T:
     """Stack `job(i)` for i < count, `batch` jobs at a time under `vmap`.
 
     Eagerly, the batches share the machine's cores, and the results are NumPy arrays.
@@ -114,7 +104,7 @@ def each(
             return jax.tree.map(lambda x: np.asarray(x)[None], job(some[0]))
         return jax.tree.map(np.asarray, jax.vmap(job)(some))
 
-    parts = _in_threads([functools.partial(run, some) for some in lanes], progress)
+    parts = in_threads([functools.partial(run, some) for some in lanes])
     return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
 
 
@@ -149,38 +139,6 @@ def in_lanes(fn: Callable[..., T], heavy: Any, *light: Any) -> T:
     return call(*jax.lax.stop_gradient((heavy, *light)))
 
 
-def together(*jobs: Callable[[], Any], traced: bool) -> list[Any]:
+def together(*jobs: Callable[[], Any], traced: bool, shares: Sequence[float] = ()) -> list[Any]:
     """The results of independent jobs, which run side by side if they can."""
-    return [job() for job in jobs] if traced else _in_threads(jobs, False)
-
-
-def track(items: Iterable[T], total: int, progress: bool | None) -> Iterable[T]:
-    """The items, with a bar once they have taken two seconds. None shows it on a terminal only."""
-    if progress is False:
-        return items
-    return tqdm(items, total=total, delay=2, leave=False, disable=False if progress else None)
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """A scope without LAPACK's own threads, which spin against others at many times the cost."""
-    return _native_pools().limit(limits=1, user_api="blas")
-
-
-def _in_threads(jobs: Sequence[Callable[[], T]], progress: bool | None) -> list[T]:
-    if len(jobs) == 1:
-        return [jobs[0]()]
-    x64, device = jax.enable_x64.value, jax.default_device.value
-
-    def run(job: Callable[[], T]) -> T:
-        with jax.enable_x64(x64), jax.default_device(device):  # both scopes are per thread
-            return job()
-
-    with one_blas_thread(), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(track(pool.map(run, jobs), len(jobs), progress))
-
-
-@functools.cache
-def _native_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX will call)
-
-    return ThreadpoolController()
+    return [job() for job in jobs] if traced else in_threads(jobs, shares)

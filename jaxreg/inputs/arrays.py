@@ -37,24 +37,10 @@ def numbers(name: str, value: Any) -> Any:
     return array
 
 
-def matrix(value: Any, names: Sequence[str] | None = None) -> tuple[Any, tuple[str, ...] | None]:
-    """X as a finite array, and its column names. A frame's columns are matched to `names`."""
-    found = None
-    frame = nw.from_native(value, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        labels = {str(label): label for label in frame.columns}
-        found = tuple(labels if names is None else names)
-        if missing := [name for name in found if name not in labels]:
-            raise ValueError(f"X lacks the column {missing[0]!r}, which the model was fitted on")
-        if found != tuple(labels):
-            frame = frame.select(nw.col([labels[name] for name in found]))
-        value = frame.to_numpy()
-        if value.dtype.kind not in "fiub":
-            for label, dtype in frame.schema.items():
-                if not (dtype.is_numeric() or dtype == nw.Boolean):
-                    raise ValueError(f"X's column {label!r} holds {dtype}, not numbers: encode it")
-            value = frame.select(nw.all().cast(nw.Float64)).to_numpy()
-    return finite("X", numbers("X", value), found), found
+def index(value: Any, default: Any = None) -> Any:
+    """The index of a pandas frame or series, and otherwise the default."""
+    pandas = nw.dependencies.is_pandas_like_dataframe, nw.dependencies.is_pandas_like_series
+    return value.index if any(check(value) for check in pandas) else default
 
 
 def finite(name: str, array: Any, columns: Sequence[str] | None = None) -> Any:
@@ -71,11 +57,11 @@ def finite(name: str, array: Any, columns: Sequence[str] | None = None) -> Any:
     raise ValueError(f"{name} must be finite, but it has {cause}{place}")
 
 
-def not_negative(name: str, array: Any) -> Any:
+def not_negative(name: str, array: Any, labels: Sequence[Any] | None = None) -> Any:
     """The array, if no entry is negative or NaN."""
     if not is_tracer(array) and not np.all(array >= 0):
         i = int(np.argmin(np.ravel(array >= 0)))
-        place = f" at index {i}" if array.ndim else ""
+        place = f" for {labels[i]!r}" if labels else f" at index {i}" if array.ndim else ""
         raise ValueError(f"{name} must not be negative or NaN, but it is {array.flat[i]}{place}")
     return array
 
@@ -139,6 +125,11 @@ def choice(name: str, value: Any, options: Collection[Any], besides: str = "") -
         return value
     listed = f"{besides}one of " + ", ".join(map(repr, options))
     raise ValueError(f"{name} must be {listed}, got {value!r}{hint(value, options)}")
+
+
+def some(values: Sequence[Any]) -> str:
+    """The first few values, for a message."""
+    return ", ".join([*map(repr, values[:6]), *["..."] * (len(values) > 6)])
 
 
 def hint(word: Any, options: Collection[Any]) -> str:

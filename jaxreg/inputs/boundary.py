@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -9,8 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.base import progress
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import Record
+from jaxreg.inputs import arrays
 
 T = TypeVar("T")
 
@@ -21,6 +24,7 @@ class Boundary(Record):
     Attributes:
         work, result: the dtypes of the arithmetic and of the answer.
         device: where X lives, if it is a JAX array. The answer then goes there too.
+        bar: whether long work shows its progress.
     """
 
     traced: bool
@@ -28,12 +32,19 @@ class Boundary(Record):
     result: np.dtype
     device: Any
     platform: str
+    bar: bool = False
+
+    def showing(self, option: Any) -> "Boundary":
+        """The boundary for this `progress` option. None asks for a bar where someone is looking."""
+        if arrays.choice("progress", option, [None, True, False]) is None:
+            option = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        return self.replace(bar=bool(option))
 
     def run(self, core: Callable[..., T], *args: Any, **statics: Any) -> T:
         """Call the core. Eagerly, it picks its own stages; traced, it is one program."""
         if self.traced:
             return _jitted(core, *statics)(*jax.tree.map(self._cast, args), **statics)
-        with self._scope():
+        with self._scope(), progress.watched(self.bar):
             found = core(*jax.device_put(jax.tree.map(self._cast, args), self.device), **statics)
             return jax.tree.map(np.asarray, found)
 

@@ -1,23 +1,44 @@
 """The arguments that have an entry for each row or column."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from jaxreg.base.control import is_tracer
-from jaxreg.inputs import arrays
+from jaxreg.inputs import arrays, frames
+from jaxreg.inputs.encoding import Encoding
 from jaxreg.model.term import Columns
 
 
-def read_design(value: Any) -> tuple[Any, tuple[str, ...] | None]:
-    """X as a matrix, and its column names."""
-    X, names = arrays.matrix(value)
+def read_design(value: Any, intercept: bool = True) -> tuple[Any, Encoding]:
+    """X as a matrix, and what its columns are."""
+    frame, encoding = frames.as_frame("X", value), None
+    if frame is not None and 0 in frame.shape:
+        value = np.empty(frame.shape)
+    elif frame is not None:
+        value, encoding = frames.encode(frame, intercept)
+    X = arrays.finite("X", arrays.numbers("X", value), encoding.names if encoding else None)
     X = X[:, None] if X.ndim == 1 else X
     if X.ndim != 2:
         raise ValueError(f"X must be a matrix of rows by columns, got shape {X.shape}")
     if X.size == 0:
         raise ValueError(f"X has no {'columns' if len(X) else 'rows'}: its shape is {X.shape}")
-    return X, names
+    return X, encoding or Encoding(range(X.shape[1]))
+
+
+def read_new_rows(value: Any, encoding: Encoding) -> Any:
+    """X as a matrix with the columns that a model was fitted on."""
+    p, index = len(encoding.labels), arrays.index(value)
+    if encoding.library and index is not None and value.ndim == 1 and encoding.terms[0] in index:
+        value = value.to_frame().T.infer_objects()  # one row of a pandas frame
+    if (frame := frames.as_frame("X", value)) is not None:
+        value = frames.encode_like(frame, encoding)
+    X = arrays.numbers("X", value)
+    X = (X[:, None] if p == 1 else X[None]) if X.ndim == 1 else X
+    if X.ndim != 2 or X.shape[1] != p:
+        raise ValueError(f"X has shape {X.shape}, but the model was fitted on {p} columns")
+    return arrays.finite("X", X, encoding.names)
 
 
 def read_weight(value: Any, n: int) -> Any:
@@ -31,26 +52,35 @@ def read_weight(value: Any, n: int) -> Any:
     return weight if is_tracer(weight) else weight / weight.max()
 
 
-def read_columns(factor: Any, bounds: Any, p: int) -> Columns:
+def read_columns(factor: Any, bounds: Any, encoding: Encoding) -> Columns:
     """The penalty factors and the bounds."""
+    p = len(encoding.labels)
 
     def per_column(name: str, value: Any, default: float) -> Any:
-        value = default if value is None else value
+        value = default if value is None else encoding.by_name(name, value, default)
         return arrays.vector(name, value, p, "columns", scalar=True).astype(float)
 
-    factor = arrays.not_negative("penalty_factor", per_column("penalty_factor", factor, 1))
+    factor = per_column("penalty_factor", factor, 1)
+    arrays.not_negative("penalty_factor", factor, encoding.names)
     free: Any = np.arange(p) if is_tracer(factor) else np.flatnonzero(factor == 0)
     lower = upper = None
     if bounds is not None:
-        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
-            raise ValueError(f"bounds must be a pair (lower, upper), got {bounds!r}")
-        lower = per_column("bounds' lower end", bounds[0], -np.inf)
+        if isinstance(bounds, Mapping):
+            bounds = [{key: _pair(ends)[i] for key, ends in bounds.items()} for i in (0, 1)]
+        lower = per_column("bounds' lower end", _pair(bounds)[0], -np.inf)
         upper = per_column("bounds' upper end", bounds[1], np.inf)
         if not (is_tracer(lower) or is_tracer(upper)):
             if not (feasible := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
-                j = np.argmin(feasible)
-                raise ValueError(f"bounds allow no value for column {j}: ({lower[j]}, {upper[j]})")
+                j = int(np.argmin(feasible))
+                column = f"column {encoding.labels[j]!r}"
+                raise ValueError(f"bounds allow no value for {column}: ({lower[j]}, {upper[j]})")
             if np.isinf(lower).all() and np.isinf(upper).all():
                 lower = upper = None
     scale: Any = None
     return Columns(factor, scale, lower, upper, free if len(free) else None)
+
+
+def _pair(value: Any) -> Any:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise ValueError(f"bounds must be a pair (lower, upper), or pairs by name, got {value!r}")
+    return value

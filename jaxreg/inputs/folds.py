@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.base.control import is_tracer
-from jaxreg.inputs import arrays
+from jaxreg.inputs import arrays, frames
 from jaxreg.inputs.metric import read_metric
 from jaxreg.inputs.request import Request
 from jaxreg.inputs.response import essentials, strata
@@ -35,6 +35,7 @@ def read_scheme(
     approximate = isinstance(folds, str) and folds == "alo" and not job.plan.closed_form
     if approximate:
         _check_approximable(job)
+    frames.check_aligned(X, folds=folds)
     found = _folds(folds, X, y, call, n_folds, seed)
     return Scheme(
         folds=found,

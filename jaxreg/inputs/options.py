@@ -1,6 +1,6 @@
 """The keywords that `fit`, `path` and `cv` share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, TypedDict
 
 from jaxreg.inputs.arrays import hint
@@ -24,7 +24,9 @@ class Options(TypedDict, total=False):
         sample_weight: w, (n,). An integer weight is the same as repeating the row.
         offset: (n,), or the shape of y. A part of the prediction that is known in advance.
         penalty_factor: f, (p,), used as given. 0 leaves a column free, and inf leaves it out.
-        bounds: `(lower, upper)` on b, in the units of X. Each is a number, (p,) or None.
+            It may be a dict by column name, in which the others get 1.
+        bounds: `(lower, upper)` on b, in the units of X. Each is a number, (p,), a dict by column
+            name, or None. A dict of such pairs of numbers works too.
         fit_intercept: whether there is a b0. It is never penalized. Default True.
         standardize: whether s_j is column j's weighted standard deviation, or 1. Default True.
             Coefficients come back in the units of X either way.
@@ -36,7 +38,8 @@ class Options(TypedDict, total=False):
             `"newton"` for any loss with a built-in penalty.
         tol: the relative duality gap that counts as converged. Default 1e-6, or 1e-4 in float32.
         max_iter: the most iterations, knots or Newton steps per lambda. Default 100,000.
-        progress: show a bar for work that lasts over two seconds. Default: on a terminal only.
+        progress: show a bar for work that lasts over two seconds. Default: in a terminal or a
+            notebook only.
     """
 
     loss: _Named | Family | Callable[[Any, Any], Any]
@@ -44,7 +47,7 @@ class Options(TypedDict, total=False):
     sample_weight: Any
     offset: Any
     penalty_factor: Any
-    bounds: tuple[Any, Any] | None
+    bounds: tuple[Any, Any] | Mapping[Any, tuple[Any, Any]] | None
     fit_intercept: bool
     standardize: bool
     blend: Any

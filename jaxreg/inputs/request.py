@@ -1,6 +1,5 @@
 """Checking a verb's arguments, and turning them into a job for the core."""
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,12 +8,14 @@ import numpy as np
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
-from jaxreg.inputs import arrays, functions
+from jaxreg.inputs import arrays, frames, functions
 from jaxreg.inputs.boundary import Boundary, boundary_with
 from jaxreg.inputs.data import read_columns, read_design, read_weight
+from jaxreg.inputs.encoding import Encoding
 from jaxreg.inputs.options import Options, check_names
 from jaxreg.inputs.response import essentials, read_loss, read_outcome
 from jaxreg.inputs.strategy import read_limits, read_plan
+from jaxreg.model.groups import GroupLasso
 from jaxreg.model.losses import Family
 from jaxreg.model.penalties import BuiltIn, Lasso
 from jaxreg.model.term import Columns
@@ -33,7 +34,8 @@ class Request(Record):
     job: Job
     boundary: Boundary
     penalty: Any
-    names: tuple[str, ...] | None
+    encoding: Encoding
+    target_names: tuple[str, ...] | None
     order: Any
     classes: tuple[Any, ...] | None
     interpolates: bool
@@ -43,15 +45,10 @@ class Request(Record):
         """The number of targets, or None if there is just one problem."""
         return self.job.data.targets
 
-    @functools.cached_property
-    def labels(self) -> tuple[Any, ...]:
-        """The columns' names, or else their indices."""
-        return self.names or tuple(range(self.job.data.X.shape[1]))
-
     def named(self, columns: np.ndarray) -> tuple[Any, ...]:
         """The labels of these columns, given as a mask or as indices."""
         indices = np.flatnonzero(columns) if columns.dtype == bool else columns
-        return tuple(self.labels[j] for j in indices)
+        return tuple(self.encoding.labels[j] for j in indices.tolist())
 
     def plain(self, verb: str) -> "Request":
         """The call, if it suits a verb that takes one target and cannot be traced."""
@@ -76,13 +73,18 @@ def request(
     check_names(options)
     loss = options.get("loss", "gaussian")
     family, shared = read_loss(loss), _flag(options, "shared_support", False)
-    parts = functions.of_regression(family, loss, penalty, isinstance(lams, int))
-    given = X
-    X, names = read_design(X)
+    frames.check_aligned(X, y=y, **{x: options.get(x) for x in ("sample_weight", "offset")})
+    given, targets = X, frames.as_frame("y", y)
+    centred = _flag(options, "fit_intercept") or not family.has_level
+    X, encoding = read_design(X, centred)
     n, p = X.shape
+    if isinstance(penalty, GroupLasso):
+        groups = encoding.terms if penalty.groups is None else penalty.groups
+        penalty = penalty.replace(groups=tuple(encoding.spread(groups)))
+    parts = functions.of_regression(family, loss, penalty, isinstance(lams, int))
     y, offset, classes, joint, outputs = read_outcome(family, y, options.get("offset"), n, shared)
     weight = read_weight(options.get("sample_weight"), n)
-    columns = read_columns(options.get("penalty_factor"), options.get("bounds"), p)
+    columns = read_columns(options.get("penalty_factor"), options.get("bounds"), encoding)
     blends = _blends(options.get("blend"), several_blends)
     others = (y, offset, weight, columns, lams, blends, options.get("tol"), *others)
     edge, (family, simplest) = boundary_with(lambda dtype: parts(p, dtype), given, X, others)
@@ -107,35 +109,34 @@ def request(
     y_shift = np.zeros(() if joint else y.shape[1:])
     y, y_shift = edge.shifted(y, weight) if family.location else (y, y_shift)
     y = _spoiled(y, weight, columns, lams, blends, simplest, family)
-    centred = _flag(options, "fit_intercept") or not family.has_level
-    flags = (centred, _flag(options, "standardize"))
-    layout = Layout(x_shift, y_shift, columns, resolution, *flags)
-    progress = arrays.choice("progress", options.get("progress"), [None, True, False])
+    layout = Layout(x_shift, y_shift, columns, resolution, centred, _flag(options, "standardize"))
+    edge = edge.showing(options.get("progress"))
     data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
     data = data.replace(joint=joint, outputs=outputs)
-    job = Job(data, family, simplest, lams, limits, plan, count, progress, blends)
+    job = Job(data, family, simplest, lams, limits, plan, count, blends)
     if is_tracer(X) and job.tall:  # second moments read X once, in blocks
         job = job.replace(data=data.replace(X=X.astype(edge.work), unshifted=True))
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
     usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
-    return Request(job, edge, penalty, names, order, classes, bool(usable >= rows - 1))
+    names = None if targets is None else tuple(map(str, targets.columns))
+    return Request(job, edge, penalty, encoding, names, order, classes, bool(usable >= rows - 1))
 
 
 def least_squares_request(verb: str, X: Any, y: Any, options: Options) -> Request:
     """The call of a verb that has no penalty."""
-    check_names(options, ("sample_weight", "offset", "fit_intercept"))
+    check_names(options, ("sample_weight", "offset", "fit_intercept", "progress"))
     call = request(X, y, Lasso(), np.ones(1), {**options, "standardize": False})
     return call.plain(verb).replace(penalty=None)
 
 
-def grid(lams: Any) -> Any:
+def grid(lams: Any, name: str = "lams") -> Any:
     """The `lams` argument: a count, or an array of values."""
     if isinstance(lams, int | np.integer):
-        return arrays.whole_number("lams, as a count,", lams, 1)
-    values = lambdas("lams", lams)
+        return arrays.whole_number(f"{name}, as a count,", lams, 1)
+    values = lambdas(name, lams)
     if values.size == 0 or values.ndim > 2:
-        raise ValueError(f"lams must be a count or a list of values, got shape {values.shape}")
+        raise ValueError(f"{name} must be a count or a list of values, got shape {values.shape}")
     return values.reshape(1) if values.ndim == 0 else values
 
 

@@ -1,44 +1,20 @@
 """The arguments that name columns, or terms of several columns."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxreg.inputs import arrays
-from jaxreg.inputs.request import Request
+from jaxreg.inputs.encoding import Encoding, members
 from jaxreg.selection.stepwise import Search
 
 
-def members(name: str, value: Any, names: Sequence[Any], besides: str = "") -> np.ndarray:
-    """A mask of the `names` that the value lists, by name or else by position."""
-    listed = value.tolist() if hasattr(value, "tolist") else value
-    listed = (
-        list(listed) if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
-    )
-    places, mask = {label: i for i, label in enumerate(names)}, np.zeros(len(names), bool)
-    if all(isinstance(label, str) for label in names):
-        places |= {i: i for i in range(len(names))}
-    for item in listed:
-        if (
-            not isinstance(item, str | int | np.integer)
-            or isinstance(item, bool)
-            or item not in places
-        ):
-            shown = ", ".join([*map(repr, names[:6]), *["..."] * (len(names) > 6)])
-            raise ValueError(
-                f"{name} must be {besides}a list from {shown}, but it has {item!r}"
-                f"{arrays.hint(item, names)}"
-            )
-        mask[places[item]] = True
-    return mask
-
-
-def read_terms(call: Request, groups: Any) -> tuple[np.ndarray, tuple[Any, ...]]:
+def read_terms(encoding: Encoding, groups: Any) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Each column's term, and the terms' names in the order of their first columns."""
     if groups is None:
-        return np.arange(len(call.labels)), call.labels
-    ids = arrays.labels("groups", groups, len(call.labels), "columns")
+        return encoding.term, tuple(encoding.terms)
+    groups = encoding.spread(groups)
+    ids = arrays.labels("groups", groups, len(encoding.labels), "columns")
     first = np.unique(ids, return_index=True)[1]
     return np.argsort(np.argsort(first))[ids], tuple(np.ravel(groups)[np.sort(first)].tolist())
 

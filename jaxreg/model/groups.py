@@ -19,15 +19,18 @@ class GroupLasso(Record):
     """`(1 - l1_ratio) sqrt(size) |c_g|_2 + l1_ratio |c_g|_1`, summed over the groups g.
 
     Args:
-        groups: a label for each column. A group's columns need not be neighbours.
+        groups: a label for each column. A group's columns need not be neighbours. By default each
+            column of a data frame is a group, so that a factor's levels enter together.
         l1_ratio: from 0, where groups enter whole, to 1, which is the lasso.
     """
 
-    groups: tuple[Any, ...] = static()
+    groups: Any = static(default=None)
     l1_ratio: Any = 0.0
 
     def __post_init__(self) -> None:
         check_l1_ratio(self.l1_ratio)
+        if self.groups is None:
+            return
         labels = np.asarray(self.groups, object)
         plain = all(isinstance(x, str | int | float | np.generic) and x == x for x in labels.flat)
         if labels.ndim != 1 or not labels.size or not plain:
@@ -47,14 +50,16 @@ class GroupLasso(Record):
 
     def norms(self, p: int) -> "Norms":
         """The form that solvers use, for p columns."""
-        if len(self.groups) != p:
-            raise ValueError(f"groups has {len(self.groups)} labels, but there are {p} columns")
-        numbers = {label: i for i, label in enumerate(dict.fromkeys(self.groups))}
-        ids: Any = np.array([numbers[label] for label in self.groups], np.int32)
+        groups = self.groups or range(p)
+        if len(groups) != p:
+            raise ValueError(f"groups has {len(groups)} labels, but there are {p} columns")
+        numbers = {label: i for i, label in enumerate(dict.fromkeys(groups))}
+        ids: Any = np.array([numbers[label] for label in groups], np.int32)
         return Norms(Partition(ids), np.sqrt(np.bincount(ids))[ids], self.l1_ratio * 1.0)
 
     def __repr__(self) -> str:
-        return f"GroupLasso({len(set(self.groups))} groups, l1_ratio={self.l1_ratio!r})"
+        count = "" if self.groups is None else f"{len(set(self.groups))} groups, "
+        return f"GroupLasso({count}l1_ratio={self.l1_ratio!r})"
 
 
 class Norms(Curved):

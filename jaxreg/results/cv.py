@@ -1,20 +1,26 @@
 """The result of `cv`."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jaxreg.base.tree import Record, static
+from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
 from jaxreg.results.fit import Fit
 from jaxreg.results.linear import Values
 from jaxreg.results.path import Path
-from jaxreg.results.text import Text, cell, status, table
+from jaxreg.results.report import Report, long
+from jaxreg.results.text import Summary, cell, status
 from jaxreg.selection import rules
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-class CV(Record):
+
+class CV(Report):
     """Cross-validated errors along a path. Several targets add a trailing axis to each field.
+
+    Its data frame has a row for each lambda, and for each target.
 
     Attributes:
         lams, error, se: (L,), the lambdas, the weighted mean error, and its standard error.
@@ -72,7 +78,7 @@ class CV(Record):
         """Predictions at `lam_min`. The options are those of `Fit.predict`."""
         return self.fit_min.predict(X, **options)
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """A table of the two chosen lambdas."""
         curves = (self.error, self.se) if self.blends is None else (self.blend_error, self.blend_se)
         lams = np.broadcast_to(self.lams, curves[0].shape)
@@ -85,10 +91,56 @@ class CV(Record):
                 ("min", "1se"), (self.fit_min, self.fit_1se), chosen, strict=True
             )
         ]
-        lines = [repr(self), table(["rule", "lam", self.metric, "se", "nonzero", "df"], rows)]
-        if np.any(self.at_edge):
-            lines.append("The least error is at an end of the grid.")
-        return Text("\n".join(lines))
+        notes = ["The least error is at an end of the grid."] * bool(np.any(self.at_edge))
+        header = ["rule", "lam", self.metric, "se", "nonzero", "df"]
+        return Summary.of(repr(self), header, rows, notes)
+
+    def plot(
+        self, kind: str = "error", *, target: Any = None, ax: "Axes | None" = None, **options: Any
+    ) -> "Axes":
+        """Draw the error with its band, both chosen lambdas, and the nonzero count.
+
+        Any other `kind` is that of `Path.plot`, such as `"coef"`, with both lambdas marked.
+        """
+        from jaxreg.results.plots import axes, curves
+
+        fit, path = self.fit_min, self.path
+        chosen = {"min": self.lam_min, "1se": self.lam_1se}
+        if kind != "error":
+            if path is None:
+                raise ValueError(f"kind={kind!r} needs the whole path: pass keep_path=True to cv")
+            options.setdefault("mark", chosen)
+            return path.plot(kind, target=target, ax=ax, **options)
+        if options:
+            raise ValueError(f"{min(options)} does not apply to the plot of the error")
+        order = np.argsort(-fit._of_target(self.lams, target))
+        lams, error, se = (
+            fit._of_target(x, target)[order] for x in (self.lams, self.error, self.se)
+        )
+        marks = {rule: float(fit._of_target(lam, target)) for rule, lam in chosen.items()}
+        counts = fit._of_target(path.n_nonzero, target)[order] if path and path.sparse else None
+        label = f"cross-validated {self.metric}"
+        label += f" ({fit._output_names()[fit._output(target)]})" if fit.n_targets else ""
+        return curves.curve(ax, axes.Axis("lambda", lams, True), error, label, marks, se, counts)
+
+    def _table(self) -> dict[str, Any]:
+        fit, path = self.fit_min, self.path
+        return long(
+            fit._output_names() if fit.n_targets else [],
+            "target",
+            lam=self.lams,
+            error=self.error,
+            se=self.se,
+            n_nonzero=path and path.n_nonzero,
+            df=path and path.df,
+            converged=np.all(self.converged, 0),
+        )
+
+    def _library(self) -> str | None:
+        return self.fit_min._library()
+
+    def _printable(self) -> bool:
+        return self.fit_min._printable()
 
     def __repr__(self) -> str:
         fit = self.fit_min

@@ -10,7 +10,7 @@ from jaxreg.base.tree import static
 from jaxreg.inputs.boundary import boundary
 from jaxreg.inputs.request import lambdas
 from jaxreg.results.path import Path
-from jaxreg.results.text import Text, table
+from jaxreg.results.text import Summary, more
 
 
 class Action(NamedTuple):
@@ -30,6 +30,8 @@ class Knots(Path):
     """
 
     actions: tuple[Action, ...] = static()
+
+    _piecewise_linear = True
 
     def at(self, lam: Any) -> Any:
         """The exact `Fit` at any lambda, or the `Path` at several."""
@@ -59,13 +61,16 @@ class Knots(Path):
         )
         return edge.deliver(found if lam.ndim else found[0])
 
-    def summary(self, max_rows: int = 30) -> str:
+    def summary(self, max_rows: int = 30) -> Summary:
         """A table of the first knots."""
         columns = [np.asarray(x) for x in (self.lams, self.df, self.deviance)]
         actions = [*map(str, self.actions), ""]
         rows = [[i, *(x[i] for x in columns), actions[i]] for i in range(len(self))[:max_rows]]
-        more = [f"... and {len(self) - max_rows} more knots"] * (len(self) > max_rows)
-        return Text("\n".join([repr(self), table(["", "lam", "df", "RSS", "action"], rows), *more]))
+        notes = [more(len(self) - max_rows, "more knots")]
+        return Summary.of(repr(self), ["", "lam", "df", "RSS", "action"], rows, notes)
+
+    def _statistics(self) -> dict[str, Any]:
+        return super()._statistics() | {"action": [*map(str, self.actions), ""]}
 
     def __getitem__(self, index: Any) -> Any:
         return self._as_path()[index]

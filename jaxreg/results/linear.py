@@ -8,15 +8,18 @@ import numpy as np
 
 from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.base.numerics import dot
-from jaxreg.base.tree import Record, static
-from jaxreg.inputs import arrays
+from jaxreg.base.tree import static
+from jaxreg.inputs import arrays, frames
 from jaxreg.inputs.boundary import Boundary, boundary
+from jaxreg.inputs.data import read_new_rows
+from jaxreg.inputs.encoding import Encoding, members
 from jaxreg.inputs.response import FAMILIES, offsets
+from jaxreg.results.report import Report, is_concrete
 
 Values = Any  # a NumPy or JAX array, whichever kind the caller passed
 
 
-class Linear(Record):
+class Linear(Report):
     """Linear models. A path adds a leading lambda axis, and several targets a trailing one.
 
     Classes, and targets that share a support, add a trailing axis to `coef` and `intercept` alone.
@@ -33,8 +36,11 @@ class Linear(Record):
         blend: the penalized fit's share in a relaxed fit, and otherwise None.
         singular_values: for ridge in closed form, those of the standardized X, (min(n, p),).
         shrinkage: for ridge in closed form, `d^2 / (d^2 + n lam)` for each singular value d.
-        centre, level: a point amid the training rows, and the prediction there.
-        feature_names: a data frame's column names, or None.
+        centre: a point amid the training rows.
+        level: the prediction there.
+        scale: (p,), the s by which the penalty multiplies each coefficient. 0 at a masked column.
+        encoding: X's columns, and the levels of its factors.
+        target_names: the column names of y, if it was a data frame.
         n_targets: the number of targets, or None if there was one problem.
         n_outputs: the number of classes, or of targets that share a support. Otherwise None.
         loss: the name of the loss.
@@ -53,13 +59,20 @@ class Linear(Record):
     level: Values
     singular_values: Values
     centre: Values
+    scale: Values
     penalty: Any
-    feature_names: tuple[str, ...] | None = static()
+    encoding: Encoding = static()
+    target_names: tuple[str, ...] | None = static()
     n_targets: int | None = static()
     n_outputs: int | None = static()
     loss: str = static()
     classes: tuple[Any, ...] | None = static()
     has_offset: bool = static()
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """A name for each coefficient, if X was a data frame. A factor's are `name[level]`."""
+        return self.encoding.names
 
     @property
     def n_nonzero(self) -> Values:
@@ -79,12 +92,8 @@ class Linear(Record):
         arrays.choice("kind", kind, ["response", "link", *(["class"] if self.classes else [])])
         if self.has_offset and offset is None:
             raise ValueError("offset is needed, since the model was fitted with one (0 for none)")
-        given, p = X, self.centre.shape[-1]
-        X, _ = arrays.matrix(X, self.feature_names)
-        if X.ndim == 1:
-            X = X[:, None] if p == 1 else X[None]
-        if X.ndim != 2 or X.shape[1] != p:
-            raise ValueError(f"X has shape {X.shape}, but the model was fitted on {p} columns")
+        frames.check_aligned(X, offset=offset)
+        given, X, p = X, read_new_rows(X, self.encoding), self.centre.shape[-1]
         edge = boundary(given, X, self, offset)
         coef, level, centre = known(self.coef), known(self.level), known(self.centre)
         coef = namespace(coef).moveaxis(coef, self._column_axis, 0)
@@ -127,8 +136,39 @@ class Linear(Record):
     def _column_names(self) -> list[str]:
         return list(self.feature_names or (f"x{j}" for j in range(self.centre.shape[-1])))
 
+    def _output_names(self) -> list[str]:
+        """The classes or targets along the last axis of `coef`, if it has such an axis."""
+        if self.loss == "multinomial":
+            return list(map(str, self.classes or ()))
+        count = self.n_targets or self.n_outputs
+        return list(self.target_names or (f"y{t}" for t in range(count))) if count else []
+
+    def _ridge_plots(self) -> list[str]:
+        return [] if self.shrinkage is None else ["shrinkage"]
+
+    def _library(self) -> str | None:
+        return self.encoding.library
+
+    def _standardized(self, target: Any) -> tuple[np.ndarray, str]:
+        """One output's `s_j b_j`, and what to call it."""
+        coef, scale = np.asarray(self.coef), np.asarray(self.scale)
+        names, t = self._output_names(), self._output(target)
+        label = "coefficient" if np.allclose(scale[scale > 0], 1) else "standardized coefficient"
+        return (coef[..., t] * scale, f"{label} ({names[t]})") if names else (coef * scale, label)
+
+    def _output(self, target: Any) -> int:
+        """The position of the class or target to plot. Labels come before positions."""
+        if not self._printable():
+            raise TypeError("plot needs one concrete result, not one that is traced or stacked")
+        names: Any = self.classes if self.loss == "multinomial" else self._output_names() or [0]
+        return 0 if target is None else int(members("target", [target], names).argmax())
+
+    def _of_target(self, field: Values, target: Any) -> np.ndarray:
+        """One target's part of a field that several targets give a trailing axis."""
+        t = self._output(target)
+        return np.asarray(field)[..., t] if self.n_targets else np.asarray(field)
+
     def _printable(self) -> bool:
-        """False under tracing, and for results that `vmap` has stacked."""
         leaves = jax.tree.leaves((self.coef, self.centre))
         return len(leaves) == 2 and all(map(is_concrete, leaves)) and self.centre.ndim == 1
 
@@ -136,8 +176,3 @@ class Linear(Record):
 @partial(jax.jit, static_argnames="loss")
 def _mean(eta: Values, loss: str) -> Values:
     return FAMILIES[loss].mean(eta[..., None])[..., 0]
-
-
-def is_concrete(x: Any) -> bool:
-    """Whether x is an array whose values can be read."""
-    return isinstance(x, np.ndarray | jax.Array) and not is_tracer(x)

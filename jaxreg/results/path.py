@@ -4,7 +4,7 @@ import dataclasses
 import operator
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -14,9 +14,13 @@ from jaxreg.inputs import arrays
 from jaxreg.inputs.response import FAMILIES
 from jaxreg.results.fit import Fit
 from jaxreg.results.linear import Linear, Values
-from jaxreg.results.text import Text, cell, status, table
+from jaxreg.results.report import beside, long
+from jaxreg.results.text import Summary, cell, spaced, status
 from jaxreg.selection import rules
 from jaxreg.selection.paths import Estimates
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PER_LAMBDA = ["blend", *(field.name for field in dataclasses.fields(Estimates))]
 
@@ -24,7 +28,8 @@ _PER_LAMBDA = ["blend", *(field.name for field in dataclasses.fields(Estimates))
 class Path(Linear):
     """Models along the lambdas `lams` (L,). `Linear` lists the other fields.
 
-    `path[i]` is a `Fit`, and `path[i:j]` a shorter path.
+    `path[i]` is a `Fit`, and `path[i:j]` a shorter path. Its data frame has a row for each lambda
+    (and class or target), with the statistics and then the coefficients.
 
     Attributes:
         n_rows: the rows with positive weight.
@@ -41,6 +46,8 @@ class Path(Linear):
     interpolates: bool = static()
     has_df: bool = static()
     sparse: bool = static()
+
+    _piecewise_linear = False
 
     @property
     def aic(self) -> Values:
@@ -110,12 +117,44 @@ class Path(Linear):
             rules.lowest(self.lams, self.criterion(criterion, sigma2=sigma2, gamma=gamma))
         )
 
-    def summary(self, max_rows: int = 12) -> str:
+    def summary(self, max_rows: int = 12) -> Summary:
         """A table of evenly spaced lambdas."""
-        shown = np.unique(np.linspace(0, len(self) - 1, max_rows).round().astype(int))
         columns = [np.asarray(x) for x in (self.lams, self.n_nonzero, self.df, self.deviance)]
-        rows = [[i, *(column[i] for column in columns)] for i in shown]
-        return Text(f"{self!r}\n{table(['', 'lam', 'nonzero', 'df', 'deviance'], rows)}")
+        rows = [[i, *(column[i] for column in columns)] for i in spaced(len(self), max_rows)]
+        return Summary.of(repr(self), ["", "lam", "nonzero", "df", "deviance"], rows)
+
+    def plot(
+        self,
+        kind: str = "coef",
+        *,
+        against: Literal["lam", "df", "norm"] | None = None,
+        mark: Any = None,
+        max_labels: int = 12,
+        target: Any = None,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> "Axes":
+        """Draw the path, with the least penalized model on the right.
+
+        Args:
+            kind: `"coef"` for each `s_j b_j`, `"df"`, `"rss"` or `"deviance"`, a criterion such as
+                `"aic"`, or ridge's `"shrinkage"`.
+            against: lambda, the df, or the L1 norm of the `s_j b_j`. By default lambda, or the
+                norm for the knots of `lars`.
+            mark: a lambda, a `Fit`, a criterion whose choice to mark, or a list of those.
+                A criterion's own plot marks its choice by default.
+            max_labels: how many of the largest coefficients to colour and name.
+            target: the class or target to draw, by label or position. By default the first.
+            ax: where to draw. By default, in a new figure.
+            **options: `sigma2` and `gamma`, for criteria.
+
+        Returns:
+            The axes.
+        """
+        from jaxreg.results.plots import path
+
+        marks = [kind] if mark is None and kind in rules.CRITERIA else mark
+        return path.draw(self, kind, against, marks, max_labels, target, ax, **options)
 
     def __len__(self) -> int:
         return len(self.lams)
@@ -138,6 +177,18 @@ class Path(Linear):
             f"{cell(self.n_nonzero)} of {len(self.centre)} nonzero, "
             f"{status(self.gap, self.converged)})"
         )
+
+    def _table(self) -> dict[str, Any]:
+        coef, outputs = np.asarray(self.coef), self._output_names()
+        coef = np.moveaxis(coef, 1, 0).reshape(coef.shape[1], -1)
+        table = long(
+            outputs, "class" if self.loss == "multinomial" else "target", **self._statistics()
+        )
+        return beside(table, self._column_names(), coef)
+
+    def _statistics(self) -> dict[str, Values]:
+        names = "blend", "n_nonzero", "df", "deviance", "gap", "converged", "intercept"
+        return {"lam": self.lams} | {name: getattr(self, name) for name in names}
 
     def _along_lambdas(self, change: Callable[[Values], Values]) -> Self:
         fields = {name: getattr(self, name) for name in _PER_LAMBDA}

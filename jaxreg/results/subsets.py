@@ -1,17 +1,23 @@
 """The result of `best_subset`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxreg.base.tree import Record, static
+from jaxreg.base.tree import static
+from jaxreg.inputs import arrays
 from jaxreg.results.fit import Fit
 from jaxreg.results.linear import Values
 from jaxreg.results.path import Path
-from jaxreg.results.text import Text, table
+from jaxreg.results.report import Report
+from jaxreg.results.text import Summary
+from jaxreg.selection import rules
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-class Subsets(Record):
+class Subsets(Report):
     """The best subset of each size, from 1 or from the number of forced columns.
 
     Attributes:
@@ -33,14 +39,33 @@ class Subsets(Record):
         """The fit with the least criterion, as in `Path.select`. Ties go to the smaller subset."""
         return self.path.select(criterion, **options)
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """A table with a row for each size."""
-        columns = self.subsets, np.asarray(self.rss), np.where(self.proven, "yes", "no")
-        rows = [
-            [" ".join(map(str, subset)), len(subset), rss, proven]
-            for subset, rss, proven in zip(*columns, strict=True)
-        ]
-        return Text(f"{self!r}\n{table(['columns', 'size', 'RSS', 'proven'], rows)}")
+        table = self._table() | {"proven": np.where(self.proven, "yes", "no")}
+        rows = zip(*table.values(), strict=True)
+        return Summary.of(repr(self), ["columns", "size", "RSS", "proven"], rows)
+
+    def plot(self, kind: str = "rss", *, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw the RSS, or a criterion with the options of `Path.criterion`, against the size."""
+        from jaxreg.results.plots import axes, curves
+
+        axis = axes.Axis("columns", self._table()["size"])
+        if arrays.choice("kind", kind, ["rss", *rules.CRITERIA]) == "rss":
+            return curves.curve(ax, axis, np.asarray(self.rss), "RSS", {})
+        score = np.asarray(self.path.criterion(kind, **options))
+        marks = {kind.upper(): axis.x[np.nanargmin(score)]}
+        return curves.curve(ax, axis, score, kind.upper(), marks)
+
+    def _table(self) -> dict[str, Any]:
+        return {
+            "columns": [" ".join(map(str, subset)) for subset in self.subsets],
+            "size": np.array(list(map(len, self.subsets))),
+            "rss": np.asarray(self.rss),
+            "proven": np.asarray(self.proven),
+        }
+
+    def _library(self) -> str | None:
+        return self.path._library()
 
     def __repr__(self) -> str:
         doubtful = np.count_nonzero(~np.asarray(self.proven))

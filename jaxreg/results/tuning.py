@@ -1,15 +1,20 @@
 """The result of `tune`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jaxreg.base.tree import Record
+import numpy as np
+
 from jaxreg.results.fit import Fit
 from jaxreg.results.linear import Values
-from jaxreg.results.text import cell
+from jaxreg.results.report import Report
+from jaxreg.results.text import Summary, cell, spaced
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-class Tuning(Record):
-    """Tuned parameters, and the fit that they give.
+class Tuning(Report):
+    """Tuned parameters, and the fit that they give. Its data frame is the history.
 
     Attributes:
         fit: the fit on all rows.
@@ -25,6 +30,26 @@ class Tuning(Record):
     def predict(self, X: Any, **options: Any) -> Values:
         """The fit's predictions. The options are those of `Fit.predict`."""
         return self.fit.predict(X, **options)
+
+    def summary(self, max_rows: int = 12) -> Summary:
+        """The CV error at evenly spaced steps."""
+        rows = [[i, self.history[i]] for i in spaced(len(self.history), max_rows)]
+        notes = ["This error was descended, so it flatters the fit."]
+        return Summary.of(repr(self), ["step", "CV error"], rows, notes)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the CV error after each step."""
+        from jaxreg.results.plots import axes, curves
+
+        table = self._table()
+        axis = axes.Axis("step", table["step"])
+        return curves.curve(ax, axis, table["error"], "cross-validated error", {})
+
+    def _table(self) -> dict[str, Any]:
+        return {"step": np.arange(len(self.history)), "error": np.asarray(self.history)}
+
+    def _library(self) -> str | None:
+        return self.fit._library()
 
     def __repr__(self) -> str:
         params = "".join(f"{name}={cell(value)}, " for name, value in self.params.items())

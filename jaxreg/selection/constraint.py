@@ -47,7 +47,7 @@ class _Bracket(Record):
 def fit_bounded(job: Job, bound: Array) -> tuple[paths.Estimates, paths.Overall]:
     """The fit whose size is the bound, or at lambda = 0 if that is smaller."""
     model = prepare(job, job.data.weight)
-    return model.per_target(_estimate, bound, progress=True), paths.overall(model, False)
+    return model.per_target(_estimate, bound), paths.overall(model, False)
 
 
 def _estimate(model: Model, bound: Array) -> paths.Estimates:

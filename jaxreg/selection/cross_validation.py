@@ -29,6 +29,8 @@ class Scheme(Record):
         by_leverage: leave-one-out for ridge, in closed form.
         approximate: leave-one-out for any other model, by a Newton step.
         keep_path: solve on all rows at every lambda, not only at the two chosen ones.
+        summed: keep the penalty fixed beside the summed loss, and not the mean. A training set with
+            less weight then has a larger lambda. For eager calls only.
     """
 
     folds: Folds
@@ -38,6 +40,7 @@ class Scheme(Record):
     equal_weights: bool = static()
     keep_path: bool = static()
     keep_predictions: bool = static()
+    summed: bool = static(default=False)
 
 
 class Scores(Record):
@@ -76,7 +79,7 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     def scores(found: Rounds) -> Scores:
         errors, totals = known(found.errors), scheme.folds.totals(job.data.weight)
         xp = namespace(errors, totals)
-        if scheme.metric.name in BY_FOLD:  # a fold of one class has no AUC, and does not count
+        if scheme.metric.built_in in BY_FOLD:  # a fold of one class has no AUC, and does not count
             totals = totals * ~xp.isnan(errors).all(-1)
         with np.errstate(invalid="ignore", over="ignore"):
             error, se = pool(errors, totals)
@@ -90,14 +93,14 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
         return model.per_target(paths.estimate), paths.overall(model, scheme.keep_path)
 
     if scheme.approximate:
-        found, estimates = full.per_target(partial(_approximately, scheme), progress=True)
+        found, estimates = full.per_target(partial(_approximately, scheme))
         return scores(found), estimates, paths.overall(full, criteria=True)
     if scheme.keep_path and scheme.by_leverage:
         estimates, overall = on_all_rows(full)
         return scores(by_leverage(full, scheme, estimates.gap)), estimates, overall
     if scheme.keep_path:
         found, (estimates, overall) = together(
-            rounds, lambda: on_all_rows(full), traced=job.plan.traced
+            rounds, lambda: on_all_rows(full), traced=job.plan.traced, shares=(len(scheme.folds), 1)
         )
         return scores(found), estimates, overall
     scored = scores(rounds())
@@ -138,12 +141,14 @@ def refits(
     def refit(k: Array) -> Rounds:
         chosen = namespace(k).arange(count) != k
         summary = blocks and moments.merge(blocks, chosen if apart is None else chosen & ~apart)
-        model = prepare(job, folds.training_weight(weight, k), summary)
+        rows = folds.training_weight(weight, k)
+        own = job.replace(lams=_per_row(job.lams, weight, rows)) if scheme.summed else job
+        model = prepare(own, rows, summary)
         return model.per_target(partial(_held_out, scheme, *pick((folds.test, init), k)))
 
     entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
     batch = job.plan.batch(entries) if data.targets is None else 1  # else the targets are batched
-    found = each(refit, count, traced=job.plan.traced, batch=batch, progress=job.progress)
+    found = each(refit, count, traced=job.plan.traced, batch=batch)
     if scheme.keep_predictions:  # from (K, targets, m, ...) to (n, targets, ...)
         values = found.predictions if data.targets is None else found.predictions.swapaxes(1, 2)
         found = found.replace(predictions=folds.by_row(values, data.weight))
@@ -159,7 +164,8 @@ def by_leverage(full: Model, scheme: Scheme, gap: Array | None = None) -> Rounds
 
     def one(target: Model) -> tuple[Array, Any]:
         args = target.problem, target.spectrum, target.job.lams
-        found = job.opaque(partial(leave_one_out.residuals, equal_weights=equal), lever, *args)
+        residuals = partial(leave_one_out.residuals, equal_weights=equal, summed=scheme.summed)
+        found = job.opaque(residuals, lever, *args)
         if not equal:  # a row of weight 0 is already left out
             found = _where_unweighted(target.training, target.solve().coef, found)
         if job.plan.traced:
@@ -200,6 +206,11 @@ def _held_out(scheme: Scheme, rows: Array, init: Array | None, model: Model) -> 
     return Rounds(
         errors, found.gap, predictions if predictions is None else predictions.swapaxes(0, 1), coef
     )
+
+
+@jax.jit
+def _per_row(lams: Array, weight: Array, training_weight: Array) -> Array:
+    return lams * weight.sum() / training_weight.sum()
 
 
 @jax.jit

@@ -3,6 +3,7 @@
 With hat matrix H, row i's residual is `((I - H) y)_i / (I - H)_ii`. Both are computed from
 `I - H = N + U diag(a / (d^2 + a)) U'`, where N projects on what no column can fit, so a small
 penalty cancels nothing. A refit has less total weight and the same lambda: `a = lam (1 - w_i)`.
+Where the penalty is fixed beside the summed loss instead, `a = lam`.
 """
 
 from functools import partial
@@ -41,14 +42,20 @@ def leverage(rows: Rows, spectrum: ridge.Spectrum, intercept: bool) -> Leverage:
     return Leverage(U, 1 - fitted)
 
 
-@partial(jax.jit, static_argnames="equal_weights")
+@partial(jax.jit, static_argnames=("equal_weights", "summed"))
 def residuals(
-    lever: Leverage, problem: Problem, spectrum: ridge.Spectrum, lams: Array, equal_weights: bool
+    lever: Leverage,
+    problem: Problem,
+    spectrum: ridge.Spectrum,
+    lams: Array,
+    equal_weights: bool,
+    summed: bool,
 ) -> Array:
     """One target's residuals (n, L). NaN at a row that only an unpenalized column fits."""
     rows, response, U = problem.design, problem.response, lever.U
     assert isinstance(rows, Rows)
     weight, tiny = rows.weight, eps(U) ** 0.55
+    kept = jnp.ones_like(weight) if summed else 1 - weight
     y = rows.root_weight * response.y
     y = y if spectrum.free is None else spectrum.free.remove(y)
     left = y - dot(U, spectrum.projection)
@@ -58,18 +65,18 @@ def residuals(
         return jnp.where(spectrum.values > 0, ratio(1, spectrum.values + a[:, None]), 0)
 
     def sums_at(level: Array) -> tuple[Array, Array]:
-        weighted = U * inverse(level * (1 - weight))
+        weighted = U * inverse(level * kept)
         return jnp.sum(weighted * spectrum.projection, 1), jnp.sum(weighted * U, 1)
 
-    if equal_weights:
-        shared = inverse(l2 * (1 - weight[0]))
+    if equal_weights or summed:
+        shared = inverse(l2 * kept[0])
         top, bottom = inner(U, shared * spectrum.projection), inner(U**2, shared)
     else:
         top, bottom = (sums.T for sums in jax.lax.map(sums_at, l2))
 
     # Where N is zero, `a` divides out, and lambda = 0 gives the limit.
     exact = (lever.unfitted < tiny) & (jnp.abs(left) <= tiny * root(response.total))
-    a = jnp.where(exact[:, None], 1, l2 * (1 - weight[:, None]))
+    a = jnp.where(exact[:, None], 1, l2 * kept[:, None])
     top = jnp.where(exact, 0, left)[:, None] + a * top
     bottom = jnp.where(exact, 0, lever.unfitted)[:, None] + a * bottom
     alone = exact & (jnp.sum(U**2, 1) < tiny)

@@ -47,6 +47,11 @@ class Measure(Record):
     sizes: tuple[int, ...] = static(default=())
     equal_weights: bool = static(default=True)
 
+    @property
+    def built_in(self) -> str | None:
+        """The name, unless it is only that of a user's function."""
+        return self.name if self.function is None else None
+
     def loss(self, score: Any) -> Any:
         """The score, with the sign that makes less better."""
         return -score if self.higher_is_better else score

@@ -34,7 +34,7 @@ class Job(Record):
     Attributes:
         lams: falling, (L,) or (T, L). None asks for the default grid of `count` values.
         blends: (G,), falling, the shares of the penalized fit in a relaxed one. None if it is not.
-        progress: whether to show a progress bar. None shows one on a terminal.
+        depth: where a sparse default grid ends, as a share of its start. None for the usual end.
     """
 
     data: Data
@@ -44,8 +44,8 @@ class Job(Record):
     limits: Limits
     plan: Plan
     count: int = static()
-    progress: bool | None = static()
     blends: Any = None
+    depth: Any = None
 
     @property
     def tall(self) -> bool:
@@ -124,7 +124,7 @@ class Model(Record):
         """The same model at other lambdas."""
         return self.replace(job=self.job.replace(lams=lams, count=lams.shape[-1]))
 
-    def per_target(self, run: Callable[..., T], *extras: Any, progress: bool = False) -> T:
+    def per_target(self, run: Callable[..., T], *extras: Any) -> T:
         """`run(model, *extras)` for each target alone, stacked. Extras have a target axis."""
         job, y = self.job, self.job.data.y
 
@@ -141,7 +141,6 @@ class Model(Record):
             len(y),
             traced=job.plan.traced,
             batch=job.plan.batch(entries),
-            progress=job.progress if progress else False,
         )
 
     def _target(self, t: Array) -> "Model":
@@ -197,7 +196,7 @@ def _default_grid(model: Model) -> Array:
         lams = grid.ridge_grid(squares, ridge.decompose(training, 0.0), job.count)
         return known(lams) * known(problem.null_curvature)
     n = known(model.training.scaling.rank_limit) + job.data.layout.intercept
-    return grid.sparse_grid(problem, n > job.data.X.shape[1], job.count)
+    return grid.sparse_grid(problem, n > job.data.X.shape[1], job.depth, job.count)
 
 
 @jax.jit

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import known, one_blas_thread, when
+from jaxreg.base.control import known, namespace, when
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, eps, ratio, root
+from jaxreg.base.threads import one_blas_thread
 from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.design.data import Layout
@@ -49,12 +50,14 @@ class Overall(Record):
 
     Attributes:
         centre: a point amid the rows of X, about which predictions are computed.
+        scale: s, by which the penalty multiplies each coefficient. 0 at a masked column.
         n_rows: the rows with positive weight.
         sigma2: the noise variance, from least squares on all columns. None if not estimated.
         singular_values: for ridge in closed form only.
     """
 
     centre: Array
+    scale: Array
     n_rows: Array
     sigma2: Any
     singular_values: Any
@@ -64,7 +67,7 @@ def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, O
     """Solve the job on all its rows."""
     model = prepare(job, job.data.weight)
     with one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext():
-        found = jax.block_until_ready(model.per_target(estimate, init, progress=True))
+        found = jax.block_until_ready(model.per_target(estimate, init))
     return found, overall(model, criteria)
 
 
@@ -125,7 +128,9 @@ def overall(model: Model, criteria: bool) -> Overall:
         sigma2 = with_derivatives(sigma2, _sigma2, *args) if job.plan.traced else sigma2
     if job.plan.closed_form:
         singular_values = _singular_values(model.spectrum.values, n)
-    return Overall(known(layout.x_shift) * layout.intercept, n, sigma2, singular_values)
+    scale, unit = known(training.scaling.columns.scale), known(training.scaling.unit)
+    scale = scale / namespace(unit).where(unit > 0, unit, 1) * (unit > 0)
+    return Overall(known(layout.x_shift) * layout.intercept, scale, n, sigma2, singular_values)
 
 
 def _statistics(model: Model, solution: Solution) -> tuple[Array, Array]:

@@ -58,7 +58,7 @@ def _on_fold(
     weight = jnp.where(weight.sum() > 0, weight, present)
     y, eta = take(jnp.atleast_2d(data.y), rows, -1), _eta(family, data, scaling, found, rows)
     errors, restored = None, _restored(family, data, y, eta, rows)
-    if isinstance(family, Cox) and measure.name == "deviance" and measure.function is None:
+    if isinstance(family, Cox) and measure.built_in == "deviance":
         # Held-out rows share risk sets with the others, so they score what they add to them.
         whole, both = (
             _eta(family, data, scaling, found, None),

@@ -16,6 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.base import progress
 from jaxreg.base.tree import Record
 from jaxreg.selection import least_squares, paths
 from jaxreg.selection.least_squares import Reduced, Sweeps
@@ -113,7 +114,9 @@ def _search(root: _Nodes, best: _Best, tol: float, deadline: float) -> list[_Nod
             parents.append((nodes, children, upcoming))
 
     resume(root, _expand(root, best, tol))
-    while (waiting or parents) and time.monotonic() < deadline:
+    start = time.monotonic()
+    while (waiting or parents) and (now := time.monotonic()) < deadline:
+        progress.reach((now - start) / (deadline - start))
         full = [shape for shape in waiting if entries[shape] >= _BATCH_ENTRIES]
         if parents and not full:
             nodes, children, upcoming = parents.pop()

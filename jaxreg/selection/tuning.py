@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.base.control import known, together, track
+from jaxreg.base.control import known, together
+from jaxreg.base.progress import track
 from jaxreg.base.tree import Record
 from jaxreg.design.moments import Summary
 from jaxreg.selection import cross_validation, paths, rules
@@ -123,7 +124,7 @@ def _descend(land: Landscape, moves: Moves, optimizer: Any, steps: int) -> tuple
     guarded = np.size(moves.get("penalty_factor", 0)) > 1
     visits = walk(np.zeros(count, bool), _rehearse(walk, land, steps) if guarded else steps)
     history, best = [], None
-    for visit in track(visits, steps + 1, job.progress):
+    for visit in track(visits, steps + 1):
         history.append(float(visit.error))
         best = visit if _least(history) == len(history) - 1 else best
         if _stalled(history):
@@ -143,7 +144,7 @@ def _rehearse(walk: Callable[[np.ndarray], Iterator[_Visit]], land: Landscape, s
         return lambda: next((float(visit.apart_error) for visit in walk), np.nan)
 
     errors, pooled = [], []
-    for step in track(range(steps + 1), steps + 1, land.job.progress):
+    for step in track(range(steps + 1), steps + 1):
         errors.append(together(*map(advance, walks), traced=step < 2))  # compile in one thread
         pooled.append(weights @ errors[-1])
         if _stalled(pooled):

@@ -14,12 +14,12 @@ from jaxreg.solvers.solve import origin
 
 
 @partial(jax.jit, static_argnames="count")
-def sparse_grid(problem: Problem, tall: Array, count: int) -> Array:
+def sparse_grid(problem: Problem, tall: Array, depth: Array | None, count: int) -> Array:
     """From the lambda that zeroes every penalized coefficient down to 1e-4 of it.
 
     Unless X is `tall`, the end is at 1e-2. The L1 term is measured in the units of y, and
     the L2 term is not. So the grid goes on until the L2 term is as small beside the data's
-    curvature, too.
+    curvature, too. A given `depth` replaces all that.
     """
     problem = jax.lax.stop_gradient(problem)
     columns, penalty = problem.columns, problem.term.penalty
@@ -31,8 +31,8 @@ def sparse_grid(problem: Problem, tall: Array, count: int) -> Array:
     l2_matters = ratio(1, l2 * typical * jnp.where(penalized, columns.scale**2, 0).max(), jnp.inf)
     top = origin(problem).lam * (1 + 4 * eps(columns.factor))
     top = jnp.where((top > 0) & (top < jnp.inf), top, jnp.where(top > 0, 1e3 * l2_matters, 1))
-    depth = jnp.where(tall, 1e-4, 1e-2)
-    return _log_spaced(jnp.stack([top, depth * jnp.minimum(top, l2_matters)]), count)
+    usual = jnp.where(tall, 1e-4, 1e-2) * jnp.minimum(top, l2_matters)
+    return _log_spaced(jnp.stack([top, usual if depth is None else depth * top]), count)
 
 
 @partial(jax.jit, static_argnames="count")

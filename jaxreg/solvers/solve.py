@@ -17,7 +17,7 @@ from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.pose import free_fit
 from jaxreg.solvers.problem import Limits, Point, Problem, Solution
-from jaxreg.solvers.sweep import Progress, Stage, sweep
+from jaxreg.solvers.sweep import Position, Stage, sweep
 
 
 def solve(
@@ -39,17 +39,17 @@ def solve(
         columns = known(limits.max_features) + problem.design.intercept
         limits = limits.replace(max_features=columns.clip(max=problem.width) * problem.design.count)
 
-    def cold_start(start: Point) -> Progress:
+    def cold_start(start: Point) -> Position:
         first, *others = plan.stages(problem.design.shape, len(lams))
-        progress = sweep(first, problem, lams, limits, start)
+        position = sweep(first, problem, lams, limits, start)
         for stage in others:
-            progress = when(
-                unfinished(progress), partial(sweep, stage, problem, lams, limits), progress
+            position = when(
+                unfinished(position), partial(sweep, stage, problem, lams, limits), position
             )
-        return progress
+        return position
 
-    def unfinished(progress: Progress) -> Array:
-        return known(progress.done) < len(lams)
+    def unfinished(position: Position) -> Array:
+        return known(position.done) < len(lams)
 
     if init is None or plan.solver == "homotopy":
         return cold_start(origin(problem)).solution

@@ -5,10 +5,17 @@ it also tells which columns the set was missing. The driver keeps the answers up
 failure, and resumes from there with a better set.
 """
 
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxreg.base import progress
+from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.base.numerics import at, eps, ratio, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Rows
@@ -16,6 +23,7 @@ from jaxreg.solvers.certificate import Certificate, certify
 from jaxreg.solvers.problem import Limits, Method, Point, Problem, Solution
 
 _PATIENCE = 4  # rounds without progress before a stage gives up
+_SLICE_ENTRIES = 2**26  # how much of X an eager sweep reads before it reports to Python
 
 
 class Stage(Record):
@@ -41,7 +49,7 @@ class Stage(Record):
     independent: bool = static(default=False)
 
 
-class Progress(Record):
+class Position(Record):
     """The first `done` rows of `solution` are final, and the next block starts from `point`.
 
     `priority` (p,) ranks the columns by how soon they are expected to move.
@@ -53,16 +61,48 @@ class Progress(Record):
     priority: Array
 
 
-@jax.jit
-def sweep(
-    stage: Stage, problem: Problem, lams: Array, limits: Limits, start: Progress | Point
-) -> Progress:
-    """Go on down the falling lams until all are solved, or this stage can do no more."""
-    progress = start if isinstance(start, Progress) else _begin(problem, start, len(lams))
-    floor = 1e-5 * progress.point.lam
+class _State(NamedTuple):
+    """A sweep between rounds. Below the lambda `floor`, it makes no stops on the way."""
 
-    def round_(state: tuple[Progress, Array, Array]) -> tuple[Progress, Array, Array]:
-        now, setbacks, stride = state
+    now: Position
+    setbacks: Any
+    stride: Array
+    floor: Array
+
+
+def sweep(
+    stage: Stage, problem: Problem, lams: Array, limits: Limits, start: Position | Point
+) -> Position:
+    """Go on down the falling lams until all are solved, or this stage can do no more.
+
+    Eagerly, a large problem goes in slices, so that it can show its progress and be interrupted.
+    """
+    rounds = max(1, _SLICE_ENTRIES // math.prod(problem.design.shape))
+    if rounds > 200 or any(map(is_tracer, jax.tree.leaves((problem, lams, limits, start)))):
+        return _slice(stage, problem, lams, limits, start, None)[0].now
+    now = start if isinstance(start, Position) else _begin(problem, start, len(lams))
+    state, going = _enter(stage, now), True
+    while going:
+        state, going = _slice(stage, problem, lams, limits, state, rounds)
+        progress.reach(int(state.now.done) / len(lams))
+    return state.now
+
+
+@jax.jit
+def _slice(
+    stage: Stage,
+    problem: Problem,
+    lams: Array,
+    limits: Limits,
+    start: _State | Position | Point,
+    rounds: int | None,
+) -> tuple[_State, Array]:
+    """The state after at most so many rounds, and whether the sweep would go on."""
+    start = _begin(problem, start, len(lams)) if isinstance(start, Point) else start
+    start = _enter(stage, start) if isinstance(start, Position) else start
+
+    def round_(state: _State) -> _State:
+        now, setbacks, stride, floor = state
         rows, block = _next_block(stage, lams, now, stride, floor)
         index, found, certificate, good = _attempt(stage, problem, block, limits, now)
         kept = jax.lax.argmin(jnp.append(good, False), 0, jnp.int32)
@@ -88,30 +128,40 @@ def sweep(
         setbacks = jnp.where(hopeless, _PATIENCE, jnp.where(kept > 0, 0, setbacks + 1))
         stride = jnp.where(2 * kept > len(block), jnp.maximum(stride**2, stage.stride), stride)
         stride = jnp.where(kept > 0, stride, stride**0.25)
-        return Progress(solution.replace(n_iter=n_iter), done, point, priority), setbacks, stride
+        now = Position(solution.replace(n_iter=n_iter), done, point, priority)
+        return _State(now, setbacks, stride, floor)
 
-    def going(state: tuple[Progress, Array, Array]) -> Array:
-        now, setbacks, _ = state
+    def going(state: _State) -> Array:
+        now, setbacks, *_ = state
         going = (now.done < len(lams)) & (setbacks < _PATIENCE)
         if stage.width < problem.width:
             going &= _must_keep(problem, now.point).sum() <= 0.8 * stage.width
         return going
 
-    return jax.lax.while_loop(
-        going, round_, (progress, jnp.int32(0), jnp.full_like(floor, stage.stride))
-    )[0]
+    end, _ = jax.lax.while_loop(
+        lambda x: going(x[0]) & (rounds is None or x[1] < rounds),
+        lambda x: (round_(x[0]), x[1] + 1),
+        (start, 0),
+    )
+    return end, going(end)
 
 
-def _begin(problem: Problem, point: Point, count: int) -> Progress:
+def _enter(stage: Stage, now: Position) -> _State:
+    floor = 1e-5 * known(now.point.lam)
+    return _State(now, np.int32(0), namespace(floor).full_like(floor, stage.stride), floor)
+
+
+@partial(jax.jit, static_argnames="count")
+def _begin(problem: Problem, point: Point, count: int) -> Position:
     unknown = jnp.full(count, jnp.nan, point.coef.dtype)
     coef = jnp.zeros((count, problem.width), unknown.dtype)
     solution = Solution(coef, unknown, unknown, jnp.zeros(count, jnp.int32), unknown)
     priority = problem.term.entry(point.coef, problem.response.cross)
-    return Progress(solution, jnp.int32(0), point, ratio(priority, priority.max()))
+    return Position(solution, jnp.int32(0), point, ratio(priority, priority.max()))
 
 
 def _next_block(
-    stage: Stage, lams: Array, now: Progress, stride: Array, floor: Array
+    stage: Stage, lams: Array, now: Position, stride: Array, floor: Array
 ) -> tuple[Array, Array]:
     """The next lambdas to solve, and the row of `lams` that each one is or leads up to."""
     if not stage.stride:
@@ -130,7 +180,7 @@ def _next_block(
 
 
 def _attempt(
-    stage: Stage, problem: Problem, lams: Array, limits: Limits, now: Progress
+    stage: Stage, problem: Problem, lams: Array, limits: Limits, now: Position
 ) -> tuple[Array | None, Solution, Certificate, Array]:
     """The working set, the block's answers in it, their certificate, and which are good."""
     index, part, start, lam = None, problem, now.point, lams[:, None]

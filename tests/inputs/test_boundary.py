@@ -26,7 +26,6 @@ def spoiled(array, where, value):
         ({"X": spoiled(X, (3, 2), np.nan)}, "X must be finite.*NaN at row 3, column 2"),
         ({"X": spoiled(X, (5, 0), -np.inf)}, "X must be finite.*-inf at row 5, column 0"),
         ({"X": pd.DataFrame(spoiled(X, (3, 2), np.nan), columns=list("abcdef"))}, "column 2 .'c'"),
-        ({"X": pd.DataFrame(X).assign(city="Oslo")}, "column 'city'"),
         ({"X": X[:0], "y": y[:0]}, "X has no rows"),
         ({"X": X[:, :0]}, "X has no columns"),
         ({"X": X[None]}, "X must be a matrix"),

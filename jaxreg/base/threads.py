@@ -1,0 +1,69 @@
+"""Sharing the machine's cores between independent eager jobs."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import jax
+from threadpoolctl import ThreadpoolController
+
+from jaxreg.base import progress
+
+T = TypeVar("T")
+
+_lock = threading.Lock()
+_limits: list[Any] = []  # an entry for each open scope of `one_blas_thread`
+
+
+def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) -> list[T]:
+    """The jobs' results. `shares` says how long each should take, if they are not alike.
+
+    After an error or a Ctrl-C, it does not wait for the jobs that are under way.
+    """
+    if len(jobs) == 1:
+        return [jobs[0]()]
+    x64, device = jax.enable_x64.value, jax.default_device.value
+
+    def run(job: Callable[[], T], task: progress.Task) -> T:
+        with jax.enable_x64(x64), jax.default_device(device), task.running():  # all per thread
+            return job()
+
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        with one_blas_thread():
+            tasks = progress.split(shares or [1] * len(jobs))
+            futures = [pool.submit(run, *pair) for pair in zip(jobs, tasks, strict=True)]
+            # An endless wait would miss Ctrl-C on Windows, and once polars has been imported.
+            while wait(futures, 0.1, FIRST_EXCEPTION).not_done:
+                for future in filter(Future.done, futures):
+                    future.result()
+            return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A scope without LAPACK's own threads, which spin against others at many times the cost.
+
+    Scopes on different threads may close in any order. The last to close lifts the limit.
+    """
+    with _lock:
+        _limits.append(None if _limits else _native_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            if limit := _limits.pop():
+                limit.restore_original_limits()
+
+
+@functools.cache
+def _native_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX will call)
+
+    return ThreadpoolController()

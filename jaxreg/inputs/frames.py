@@ -1,0 +1,176 @@
+"""Data frames of any library, as matrices of numbers."""
+
+import collections
+import numbers
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from jaxreg.inputs import arrays
+from jaxreg.inputs.encoding import Encoding, Factor
+
+_LABELS = (nw.String, nw.Categorical, nw.Enum)
+_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
+_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([T ].*)?")
+_MOST_INDICATORS = 2**30
+
+
+def as_frame(name: str, value: Any) -> nw.DataFrame[Any] | None:
+    """The value as a data frame, or None if it is not one."""
+    try:
+        frame = nw.from_native(value, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{name} repeats a column name. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError(f"{name} is a lazy frame: collect it first")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def encode(frame: nw.DataFrame[Any], intercept: bool) -> tuple[np.ndarray, Encoding]:
+    """The matrix, and how to make it again from other rows.
+
+    A factor's first level gets no column. Without an intercept, that of the first factor does.
+    """
+    terms, labelled = _terms(frame), _labelled(frame)
+    factors: list[tuple[int, Factor]] = []
+    for position, series in labelled.items():
+        levels = _levels(series)
+        skipped = len(levels) > 1 and (intercept or bool(factors))
+        factors.append((position, Factor(levels, int(skipped))))
+    encoding = Encoding(terms, tuple(factors), frame.implementation.value)
+    if factors:
+        _check_distinct(encoding.labels)
+    return _matrix(frame, encoding), encoding
+
+
+def encode_like(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
+    """The matrix of new rows, whose columns are matched by name."""
+    if encoding.library is None:  # the model was fitted on an array, so they go by position
+        encoding = Encoding(_terms(frame))
+    places = dict(zip(_terms(frame), frame.columns, strict=True))
+    if missing := [term for term in encoding.terms if term not in places]:
+        raise ValueError(
+            f"X lacks the column {arrays.some(missing)}, which the model was fitted on"
+        )
+    if tuple(places) != encoding.terms:
+        frame = frame.select(nw.col([places[term] for term in encoding.terms]))
+    if strays := sorted(_labelled(frame).keys() - dict(encoding.factors)):
+        name = encoding.terms[strays[0]]
+        raise ValueError(f"X's column {name!r} holds labels, but the model was fitted on numbers")
+    return _matrix(frame, encoding)
+
+
+def check_aligned(X: Any, **others: Any) -> None:
+    """Refuse arguments whose pandas index differs from X's, since rows are matched by position."""
+    if (rows := arrays.index(X)) is None:
+        return
+    for name, value in others.items():
+        for part in value if isinstance(value, tuple) and len(value) == 2 else [value]:
+            index = arrays.index(part)
+            if index is not None and len(index) == len(rows) and not rows.equals(index):
+                raise ValueError(
+                    f"{name}'s index differs from X's, so their rows may not match: pass "
+                    f"{name}.loc[X.index], or {name}.to_numpy() to match them by position"
+                )
+
+
+def _terms(frame: nw.DataFrame[Any]) -> tuple[str, ...]:
+    return _check_distinct(tuple(map(str, frame.columns)))
+
+
+def _check_distinct(names: Any) -> Any:
+    if len(set(names)) < len(names):
+        raise ValueError(
+            f"X repeats the column name {collections.Counter(names).most_common(1)[0][0]!r}"
+        )
+    return names
+
+
+def _labelled(frame: nw.DataFrame[Any]) -> dict[int, nw.Series[Any]]:
+    """The columns of labels, by position. All the others must hold numbers."""
+    found = {}
+    for position, (name, dtype) in enumerate(frame.schema.items()):
+        if dtype.is_numeric() or isinstance(dtype, nw.Boolean):
+            continue
+        series = frame.get_column(name)
+        if missing := series.is_null().arg_true().head(1).to_list():
+            raise ValueError(f"X's column {name!r} has a missing value at row {missing[0]}")
+        if dtype in _LABELS:
+            found[position] = series
+        elif dtype.is_temporal():
+            raise ValueError(f"X's column {name!r} holds dates or times: make numbers of them")
+        elif dtype != nw.Object or not all(
+            isinstance(x, numbers.Number | np.bool_) for x in series
+        ):
+            kinds = sorted({type(x).__name__ for x in series.to_list()})
+            raise ValueError(
+                f"X's column {name!r} must hold numbers or text, not {' and '.join(kinds)}"
+            )
+    return found
+
+
+def _levels(series: nw.Series[Any]) -> tuple[Any, ...]:
+    """The labels in use: in the order declared if there is one, and otherwise sorted."""
+    present, n, column = series.unique().to_list(), len(series), f"X's column {series.name!r}"
+    if series.dtype == nw.String:
+        _check_text(column, present)
+    if len(present) > max(5, n // 2) or len(present) * n > _MOST_INDICATORS:
+        raise ValueError(
+            f"{column} has {len(present)} different labels in {n} rows, like an id: drop it, or "
+            "merge its rare labels"
+        )
+    if series.dtype == nw.Enum or (series.dtype != nw.String and series.implementation.is_pandas()):
+        used, native = set(present), series.to_native().dtype
+        declared = getattr(native, "categories", None)
+        declared = series.cat.get_categories() if declared is None else declared
+        return tuple(level for level in declared.to_list() if level in used)
+    return tuple(sorted(present))
+
+
+def _check_text(column: str, labels: Sequence[Any]) -> None:
+    if odd := [x for x in labels if not isinstance(x, str)]:
+        raise ValueError(f"{column} mixes text with other values, such as {odd[0]!r}")
+    for kind, pattern in {"numbers": _NUMBER, "dates": _DATE}.items():
+        others = [x for x in labels if not pattern.fullmatch(x)]
+        if 2 * len(others) < len(labels):
+            besides = f", and also {arrays.some(sorted(others))}" if others else ""
+            raise ValueError(
+                f"{column} holds {kind} stored as text{besides}: make numbers of it, or give it a "
+                "categorical type if they are labels"
+            )
+
+
+def _matrix(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
+    if not encoding.factors:
+        return _numeric(frame)
+    names, factors = frame.columns, dict(encoding.factors)
+    plain = [t not in factors for t in range(len(names))]
+    kept = [name for name, keep in zip(names, plain, strict=True) if keep]
+    values = _numeric(frame.select(nw.col(kept))) if kept else np.empty((len(frame), 0))
+    dtype = np.float32 if values.dtype == np.float32 else float
+    X = np.zeros((len(frame), len(encoding.labels)), dtype, order="F")
+    X[:, np.repeat(plain, encoding.widths)] = values
+    for t, factor in factors.items():
+        series, first = frame.get_column(names[t]), encoding.widths[:t].sum() - factor.skipped
+        places = {level: i for i, level in enumerate(factor.levels)}
+        for level in series.unique().to_list():
+            if level not in places:
+                raise ValueError(
+                    f"X's column {names[t]!r} has the label {level!r}, but the model was fitted "
+                    f"on {arrays.some(factor.levels)}"
+                )
+            if places[level] >= factor.skipped:
+                X[:, first + places[level]] = (series == level).to_numpy()
+    return X
+
+
+def _numeric(frame: nw.DataFrame[Any]) -> np.ndarray:
+    values = frame.to_numpy()
+    return (
+        values
+        if values.dtype.kind in "fiub"
+        else frame.select(nw.all().cast(nw.Float64)).to_numpy()
+    )

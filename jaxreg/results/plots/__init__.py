@@ -1,0 +1,1 @@
+"""Figures, from plain arrays. Results import these on demand, since they load matplotlib."""
