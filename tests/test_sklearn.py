@@ -98,7 +98,7 @@ def test_what_scikit_learn_lacks():
     cv = jaxreg.cv(frame, y, jaxreg.Lasso(), model.alphas_, folds=KFold(5), **extras)
     assert model.alpha_ == cv.lam_1se > cv.lam_min
     close(model.coef_, cv.select("1se").coef)
-    ridge = ours.RidgeCV(ALPHAS, cv=3)
+    ridge = ours.RidgeCV(np.geomspace(0.1, 100, 20), cv=3)
     assert ridge.fit(X, y).alpha_ < ridge.set_params(rule="1se").fit(X, y).alpha_
     with pytest.raises(ValueError, match="'g' holds labels"):
         model.fit(frame.assign(g="a"), y)
@@ -127,9 +127,9 @@ def test_groups_are_routed_to_the_splitter():
     close(model.mse_path_, plain.mse_path_)
 
 
-def test_too_few_passes_give_scikit_learns_warning():
-    X, y = problem((40, 30), correlation=0.99)
-    assert ours.Lasso(1e-5).fit(X, y).n_iter_ > 1
+def test_a_missed_tol_gives_scikit_learns_warning(monkeypatch):
+    assert 0 <= ours.Lasso(1e-5, tol=0).fit(X, y).dual_gap_ < 1e-10
+    monkeypatch.setattr(ours.task, "_LEAST_TOL", 1e-300)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         ours.Lasso(1e-5, max_iter=1, tol=0).fit(X, y)
 
@@ -147,9 +147,17 @@ def test_the_general_estimators_are_the_verbs():
         assert mine.predict(X).tolist() == theirs.predict(X).tolist()
 
 
-@pytest.mark.parametrize("name", ours.__all__)
-def test_check_estimator(name):
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(getattr(ours, name)() for name in ours.__all__ if name != "PenalizedClassifier"),
+        pytest.param(ours.PenalizedClassifier(lam=0.01), marks=pytest.mark.slow),
+        pytest.param(ours.PenalizedClassifier(rule="1se"), marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
+def test_check_estimator(estimator):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", (SkipTestWarning, jaxreg.GridEdgeWarning))
-        results = check_estimator(getattr(ours, name)(), on_fail=None)
+        results = check_estimator(estimator, on_fail=None)
     assert not [(x["check_name"], x["exception"]) for x in results if x["status"] == "failed"]

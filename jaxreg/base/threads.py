@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
@@ -15,8 +15,7 @@ from jaxreg.base import progress
 
 T = TypeVar("T")
 
-_lock = threading.Lock()
-_limits: list[Any] = []  # an entry for each open scope of `one_blas_thread`
+_WORKER = "jaxreg"
 
 
 def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) -> list[T]:
@@ -24,15 +23,15 @@ def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) ->
 
     After an error or a Ctrl-C, it does not wait for the jobs that are under way.
     """
-    if len(jobs) == 1:
-        return [jobs[0]()]
+    if len(jobs) < 2:
+        return [job() for job in jobs]
     x64, device = jax.enable_x64.value, jax.default_device.value
 
     def run(job: Callable[[], T], task: progress.Task) -> T:
         with jax.enable_x64(x64), jax.default_device(device), task.running():  # all per thread
             return job()
 
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(os.cpu_count(), _WORKER)
     try:
         with one_blas_thread():
             tasks = progress.split(shares or [1] * len(jobs))
@@ -46,20 +45,11 @@ def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) ->
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-@contextlib.contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """A scope without LAPACK's own threads, which spin against others at many times the cost.
-
-    Scopes on different threads may close in any order. The last to close lifts the limit.
-    """
-    with _lock:
-        _limits.append(None if _limits else _native_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _lock:
-            if limit := _limits.pop():
-                limit.restore_original_limits()
+def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """A scope without LAPACK's own threads, which spin against others at many times the cost."""
+    if threading.current_thread().name.startswith(_WORKER):  # its pool's scope covers it
+        return contextlib.nullcontext()
+    return _native_pools().limit(limits=1, user_api="blas")
 
 
 @functools.cache

@@ -12,6 +12,8 @@ import numpy as np
 
 from jaxreg.base.control import is_tracer
 
+SQUARABLE = 1e145  # the squares of larger numbers overflow when they are summed
+
 
 def numbers(name: str, value: Any) -> Any:
     """A tracer as it is, and anything else as a real NumPy array, without a copy if possible."""
@@ -43,18 +45,23 @@ def index(value: Any, default: Any = None) -> Any:
     return value.index if any(check(value) for check in pandas) else default
 
 
-def finite(name: str, array: Any, columns: Sequence[str] | None = None) -> Any:
-    """The array, if it has no NaN and no infinity."""
+def finite(
+    name: str, array: Any, columns: Sequence[str] | None = None, most: float = np.inf
+) -> Any:
+    """The array, if it has no NaN, and no entry as large as `most`."""
     if is_tracer(array) or array.dtype.kind != "f":
         return array
     with np.errstate(all="ignore"):
-        if np.isfinite(array.sum()) or np.isfinite(array).all():  # the sum needs no memory
+        if abs(float(array.sum())) < most:  # the sum needs no memory
             return array
-    where = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
+        if (fine := np.abs(array) < np.float64(most)).all():
+            return array
+    where = tuple(int(i) for i in np.argwhere(~fine)[0])
     place = "".join(f"{axis} {i}" for axis, i in zip((" at row", ", column"), where, strict=False))
     place += f" ({columns[where[1]]!r})" if columns else ""
     cause = "NaN" if np.isnan(array[where]) else str(array[where])
-    raise ValueError(f"{name} must be finite, but it has {cause}{place}")
+    rule = "small enough to square" if np.isfinite(array[where]) else "finite"
+    raise ValueError(f"{name} must be {rule}, but it has {cause}{place}")
 
 
 def not_negative(name: str, array: Any, labels: Sequence[Any] | None = None) -> Any:
@@ -136,3 +143,11 @@ def hint(word: Any, options: Collection[Any]) -> str:
     """A suggestion, if the word looks like a misspelling of an option."""
     close = difflib.get_close_matches(str(word).lower(), list(map(str, options)), 1)
     return f". Did you mean {close[0]!r}?" if close else ""
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that JAX's CPU backend can share rather than copy."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ import numpy as np
 
 from jaxreg.base import progress
 from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.threads import in_threads
 from jaxreg.base.tree import Record
 from jaxreg.inputs import arrays
 
@@ -66,11 +68,12 @@ class Boundary(Record):
 
         return jax.tree.map(convert, tree)
 
-    def shifted(self, array: Any, weight: Any = None) -> tuple[Any, Any]:
+    def shifted(self, array: Any, weight: Any = None, spare: bool = False) -> tuple[Any, Any]:
         """The array less a typical row, in the working precision, and that row.
 
         The subtraction comes before the cast, which could otherwise erase a column that lies far
         from zero. The row is a median of medians, so that an outlier costs the others no digits.
+        A `spare` array is not the caller's, and may be overwritten.
         """
         rows = np.arange(len(array))
         if weight is not None and not is_tracer(weight):
@@ -81,8 +84,13 @@ class Boundary(Record):
             shift = jax.lax.stop_gradient(median.astype(self.work))
             return array - shift, shift
         shift = median.astype(self.result).astype(self.work)
-        result = _aligned(array.shape, self.work)
-        return np.subtract(array, shift, out=result, dtype=np.float64, casting="same_kind"), shift
+        in_place = spare and array.dtype == self.work
+        result = array if in_place else arrays.aligned(array.shape, self.work)
+        subtract = functools.partial(np.subtract, dtype=np.float64, casting="same_kind")
+        count = min(1 + array.size // 2**22, os.cpu_count() or 1)
+        parts = zip(np.array_split(array, count), np.array_split(result, count), strict=True)
+        in_threads([functools.partial(subtract, part, shift, out) for part, out in parts])
+        return result, shift
 
     def _cast(self, x: Any) -> Any:
         # A new view, since JAX remembers an array's dtype by its identity, across x64 scopes.
@@ -140,11 +148,3 @@ def _jitted(core: Callable[..., T], *statics: str) -> Callable[..., T]:
 def _middle(a: Any, b: Any, c: Any) -> Any:
     xp = namespace(a)
     return xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c))
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty array that JAX's CPU backend can share rather than copy."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)

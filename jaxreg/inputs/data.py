@@ -18,7 +18,9 @@ def read_design(value: Any, intercept: bool = True) -> tuple[Any, Encoding]:
         value = np.empty(frame.shape)
     elif frame is not None:
         value, encoding = frames.encode(frame, intercept)
-    X = arrays.finite("X", arrays.numbers("X", value), encoding.names if encoding else None)
+    X = arrays.finite(
+        "X", arrays.numbers("X", value), encoding.names if encoding else None, arrays.SQUARABLE
+    )
     X = X[:, None] if X.ndim == 1 else X
     if X.ndim != 2:
         raise ValueError(f"X must be a matrix of rows by columns, got shape {X.shape}")

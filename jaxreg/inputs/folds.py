@@ -60,6 +60,8 @@ def _check_approximable(job: Job) -> None:
 def _folds(value: Any, X: Any, y: Any, call: Request, n_folds: Any, seed: Any) -> Folds:
     family, data = call.job.loss, call.job.data
     weight, n, seed = data.weight, len(data.weight), arrays.whole_number("seed", seed, 0)
+    if n == 1:
+        raise ValueError("X has one sample, and cross-validation needs two or more")
     if is_tracer(value):
         if n_folds is None:
             raise ValueError("n_folds is needed when the fold ids are traced")

@@ -1,14 +1,17 @@
 """Data frames of any library, as matrices of numbers."""
 
 import collections
+import functools
+import itertools
 import numbers
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from jaxreg.base.threads import in_threads
 from jaxreg.inputs import arrays
 from jaxreg.inputs.encoding import Encoding, Factor
 
@@ -30,11 +33,12 @@ def as_frame(name: str, value: Any) -> nw.DataFrame[Any] | None:
 
 
 def encode(frame: nw.DataFrame[Any], intercept: bool) -> tuple[np.ndarray, Encoding]:
-    """The matrix, and how to make it again from other rows.
+    """A new matrix, and how to make it again from other rows.
 
     A factor's first level gets no column. Without an intercept, that of the first factor does.
     """
-    terms, labelled = _terms(frame), _labelled(frame)
+    terms, types = _terms(frame), _types(frame)
+    labelled = _labelled(frame, types)
     factors: list[tuple[int, Factor]] = []
     for position, series in labelled.items():
         levels = _levels(series)
@@ -43,7 +47,7 @@ def encode(frame: nw.DataFrame[Any], intercept: bool) -> tuple[np.ndarray, Encod
     encoding = Encoding(terms, tuple(factors), frame.implementation.value)
     if factors:
         _check_distinct(encoding.labels)
-    return _matrix(frame, encoding), encoding
+    return _matrix(frame, encoding, types), encoding
 
 
 def encode_like(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
@@ -57,10 +61,11 @@ def encode_like(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
         )
     if tuple(places) != encoding.terms:
         frame = frame.select(nw.col([places[term] for term in encoding.terms]))
-    if strays := sorted(_labelled(frame).keys() - dict(encoding.factors)):
+    types = _types(frame)
+    if strays := list(_labelled(frame, types, dict(encoding.factors))):
         name = encoding.terms[strays[0]]
         raise ValueError(f"X's column {name!r} holds labels, but the model was fitted on numbers")
-    return _matrix(frame, encoding)
+    return _matrix(frame, encoding, types)
 
 
 def check_aligned(X: Any, **others: Any) -> None:
@@ -89,15 +94,21 @@ def _check_distinct(names: Any) -> Any:
     return names
 
 
-def _labelled(frame: nw.DataFrame[Any]) -> dict[int, nw.Series[Any]]:
-    """The columns of labels, by position. All the others must hold numbers."""
-    found = {}
+def _labelled(
+    frame: nw.DataFrame[Any], types: list[Any], known: Collection[int] = ()
+) -> dict[int, nw.Series[Any]]:
+    """The columns of labels by position, besides those known. The others must hold numbers."""
+    found: dict[int, nw.Series[Any]] = {}
+    if all(map(_is_number, types)):
+        return found
     for position, (name, dtype) in enumerate(frame.schema.items()):
-        if dtype.is_numeric() or isinstance(dtype, nw.Boolean):
+        if _is_number(dtype):
             continue
         series = frame.get_column(name)
         if missing := series.is_null().arg_true().head(1).to_list():
             raise ValueError(f"X's column {name!r} has a missing value at row {missing[0]}")
+        if position in known:
+            continue
         if dtype in _LABELS:
             found[position] = series
         elif dtype.is_temporal():
@@ -110,6 +121,17 @@ def _labelled(frame: nw.DataFrame[Any]) -> dict[int, nw.Series[Any]]:
                 f"X's column {name!r} must hold numbers or text, not {' and '.join(kinds)}"
             )
     return found
+
+
+def _types(frame: nw.DataFrame[Any]) -> list[Any]:
+    """The distinct types of the columns. A whole schema would take longer than a wide fit."""
+    native = frame.to_native()
+    types = native.schema.types if frame.implementation.is_pyarrow() else native.dtypes
+    return [frame[:, j].dtype for j in dict(zip(types, itertools.count())).values()]
+
+
+def _is_number(dtype: Any) -> bool:
+    return dtype.is_numeric() or isinstance(dtype, nw.Boolean)
 
 
 def _levels(series: nw.Series[Any]) -> tuple[Any, ...]:
@@ -143,16 +165,18 @@ def _check_text(column: str, labels: Sequence[Any]) -> None:
             )
 
 
-def _matrix(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
+def _matrix(frame: nw.DataFrame[Any], encoding: Encoding, types: list[Any]) -> np.ndarray:
+    single = nw.Float32 in types and all(x in (nw.Float32, nw.Boolean, *_LABELS) for x in types)
+    dtype = np.dtype(np.float32 if single else float)
     if not encoding.factors:
-        return _numeric(frame)
+        return _numeric(frame, dtype)
     names, factors = frame.columns, dict(encoding.factors)
     plain = [t not in factors for t in range(len(names))]
     kept = [name for name, keep in zip(names, plain, strict=True) if keep]
-    values = _numeric(frame.select(nw.col(kept))) if kept else np.empty((len(frame), 0))
-    dtype = np.float32 if values.dtype == np.float32 else float
-    X = np.zeros((len(frame), len(encoding.labels)), dtype, order="F")
-    X[:, np.repeat(plain, encoding.widths)] = values
+    X = arrays.aligned((len(frame), len(encoding.labels)), dtype)
+    X.fill(0)
+    if kept:
+        X[:, np.repeat(plain, encoding.widths)] = _numeric(frame.select(nw.col(kept)), dtype)
     for t, factor in factors.items():
         series, first = frame.get_column(names[t]), encoding.widths[:t].sum() - factor.skipped
         places = {level: i for i, level in enumerate(factor.levels)}
@@ -167,10 +191,21 @@ def _matrix(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
     return X
 
 
-def _numeric(frame: nw.DataFrame[Any]) -> np.ndarray:
-    values = frame.to_numpy()
-    return (
-        values
-        if values.dtype.kind in "fiub"
-        else frame.select(nw.all().cast(nw.Float64)).to_numpy()
-    )
+def _numeric(frame: nw.DataFrame[Any], dtype: np.dtype) -> np.ndarray:
+    """A new array in row order. A long frame goes in slices, and so is never copied twice."""
+    n, p = frame.shape
+    X, step = arrays.aligned((n, p), dtype), max(4096, 2**19 // p)
+
+    def fill(start: int) -> None:
+        part = frame if n <= step else frame[start : start + step]
+        native = part.to_native()
+        if frame.implementation.is_pyarrow():  # narwhals would fill it across the grain
+            values = np.array([column.to_numpy() for column in native.columns]).T
+        else:
+            values = native.to_numpy()
+        if values.dtype.kind not in "fiub":
+            values = part.select(nw.all().cast(nw.Float64)).to_numpy()
+        X[start : start + step] = values
+
+    in_threads([functools.partial(fill, start) for start in range(0, n, step)])
+    return X

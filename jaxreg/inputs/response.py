@@ -46,7 +46,7 @@ def read_outcome(family: Family, value: Any, offset: Any, n: int, shared: bool) 
     elif isinstance(family, Binomial | Multinomial):
         y, classes = _classes(family, value, n)
     else:
-        y = _shaped(arrays.finite("y", arrays.numbers("y", value)), n)
+        y = _shaped(arrays.finite("y", arrays.numbers("y", value), most=arrays.SQUARABLE), n)
     if isinstance(family, Poisson):
         arrays.not_negative("y, as counts,", y)
     several = y.ndim == 2 and not isinstance(family, Cox)

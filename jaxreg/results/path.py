@@ -129,7 +129,7 @@ class Path(Linear):
         *,
         against: Literal["lam", "df", "norm"] | None = None,
         mark: Any = None,
-        max_labels: int = 12,
+        max_labels: int = 10,
         target: Any = None,
         ax: "Axes | None" = None,
         **options: Any,

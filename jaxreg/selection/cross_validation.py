@@ -71,6 +71,8 @@ class Rounds(Record):
 
 def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, paths.Overall]:
     """The scores, and the fit on all rows: its whole path, or the minimum and the 1-SE choice."""
+    if scheme.metric.function is not None and not job.plan.traced:  # it may only take NumPy arrays
+        job = job.replace(plan=job.plan.replace(singly=True))
     blocks = fold_moments(job, scheme)
     everything = blocks and moments.merge(blocks, np.ones(len(scheme.folds), bool))
     full = prepare(job, job.data.weight, everything)

@@ -72,7 +72,7 @@ def choose(rule: str, alphas: Any, errors: Any) -> Any:
     arrays.choice("rule", rule, ["min", "1se"])
     alphas, mean = alphas.reshape(-1, *[1] * (errors.ndim - 2)), errors.mean(0)
     if rule == "min":
-        return rules.lowest(alphas, mean)
+        return np.nan_to_num(mean, nan=np.inf).argmin(0)  # the first of any ties
     return rules.within_one_se(alphas, mean, errors.std(0) / math.sqrt(max(len(errors) - 1, 1)))
 
 

@@ -21,7 +21,10 @@ _BATCH_ENTRIES = 2**22  # the size that a batch's largest array may have
 
 
 class Plan(Record):
-    """What is known about a job before any arithmetic. `gaussian` is for plain least squares."""
+    """What is known about a job before any arithmetic.
+
+    `gaussian` is for plain least squares. `singly` keeps folds and targets out of `vmap`.
+    """
 
     solver: Solver = static()
     kind: Kind = static()
@@ -29,6 +32,7 @@ class Plan(Record):
     traced: bool = static()
     cpu: bool = static()
     gaussian: bool = static()
+    singly: bool = static(default=False)
 
     @property
     def general(self) -> bool:
@@ -66,7 +70,8 @@ class Plan(Record):
         On a CPU, the methods that branch at every step are quicker one to a core.
         """
         in_step = self.closed_form or self.general or self.solver in ("ista", "fista")
-        return max(1, _BATCH_ENTRIES // entries) if in_step or not self.cpu else 1
+        together = (in_step or not self.cpu) and not self.singly
+        return max(1, _BATCH_ENTRIES // entries) if together else 1
 
     def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """The stages for `count` lambdas. Each takes over where the one before gives up."""

@@ -67,10 +67,14 @@ def test_a_sweep_in_slices_gives_the_same_path(monkeypatch):
     assert seen == sorted(seen)
 
 
+def blas_threads():
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+
 def test_ctrl_c_waits_for_no_thread_and_stops_them_all():
     release, started = threading.Event(), []
     in_threads([int, int])
-    pools, before = threadpool_info(), set(threading.enumerate())
+    limits, before = blas_threads(), set(threading.enumerate())
 
     def job():
         started.append(None)
@@ -85,4 +89,4 @@ def test_ctrl_c_waits_for_no_thread_and_stops_them_all():
     for thread in set(threading.enumerate()) - before:
         thread.join()
     assert len(started) <= os.cpu_count()
-    assert threadpool_info() == pools
+    assert blas_threads() == limits

@@ -51,6 +51,14 @@ def test_factors_are_encoded_and_remembered(frame):
     assert type(fit.to_frame()) is type(frame(COLUMNS))
 
 
+@LIBRARIES
+def test_a_long_frame_is_read_whole_and_left_as_it_was(frame):
+    X, y = problem((9000, 130))
+    given = frame({f"x{j}": column for j, column in enumerate(X.T)})
+    assert violation(X, y, jaxreg.fit(given, y, Ridge(), 0.1)) < 1e-10
+    assert np.array_equal(np.asarray(given), X)
+
+
 def test_a_frame_works_under_jit():
     fit = jaxreg.fit(FRAME, y, Ridge(), 0.1)
     traced = jax.jit(lambda lam: jaxreg.fit(FRAME, y, Ridge(), lam).predict(FRAME))(0.1)

@@ -115,7 +115,7 @@ def test_thousands_of_columns_stay_readable(cv):
     )
     ax = drawn(path.plot())
     boxes = [plt.Text.get_window_extent(text) for text in ax.texts]
-    assert len(boxes) == 12
+    assert len(boxes) == 10
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert all(ax.figure.bbox.contains(*box.max) for box in boxes)
     assert len(path[-1].summary().splitlines()) < 40

@@ -151,3 +151,14 @@ def test_what_cannot_be_approximated():
         jaxreg.cv(X, response("efron", X), Lasso(), folds="alo", loss="cox")
     with pytest.raises(ValueError, match="convex penalty"):
         jaxreg.cv(X, Y, jaxreg.MCP(), folds="alo")
+
+
+@pytest.mark.parametrize("targets", [(), (2,)])
+@pytest.mark.parametrize("folds", [4, "loo"])
+def test_a_numpy_metric_works_where_fits_are_batched(targets, folds):
+    X, y = problem(targets=targets)
+
+    def error(metric):
+        return jaxreg.cv(X, y, jaxreg.Ridge(), [9, 0.1, 1e-9], folds=folds, metric=metric).error
+
+    close(error(lambda y, prediction: np.abs(np.asarray(y - prediction))), error("mae"))

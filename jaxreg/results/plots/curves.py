@@ -1,11 +1,12 @@
 """One value for each model: errors, criteria and traces. And one model's coefficients."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxreg.results.plots.axes import GREY, PLAIN, Axis, above, mark, short, start
+from jaxreg.results.plots.axes import GREY, PLAIN, Axis, above, fitting, mark, short, start
 
 
 def curve(
@@ -33,7 +34,8 @@ def curve(
 def trace(ax: Axes | None, y: np.ndarray, ylabel: str, moves: Sequence[str]) -> Axes:
     """A value after each move, with as many of the moves named as have room."""
     axis = Axis("step", np.arange(len(y)))
-    ax, shown = curve(ax, axis, y, ylabel, {}), slice(None, None, -(-len(y) // 30))
+    ax = curve(ax, axis, y, ylabel, {})
+    shown = slice(None, None, math.ceil(len(y) / fitting(ax, 1.8)))
     names = [short(move) for move in moves[shown]]
     ax.set_xticks(axis.x[shown], names, rotation=45, ha="right", rotation_mode="anchor", **PLAIN)
     ax.tick_params("x", labelsize="small")

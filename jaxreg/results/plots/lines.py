@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from jaxreg.results.plots.axes import GREY, PLAIN, Axis, above, mark, short, start
+from jaxreg.results.plots.axes import GREY, PLAIN, Axis, above, fitting, mark, short, start
 
 
 def coefficients(
@@ -30,12 +30,12 @@ def coefficients(
     _bundle(ax, axis.x, coef[:, others], color="0.75", linewidth=0.6)
     dot = "o" if len(coef) == 1 else None
     lines = [ax.plot(axis.x, coef[:, j], linewidth=1.4, marker=dot)[0] for j in named]
-    ax.margins(x=0)
+    ax.margins(x=0.015)
     ax.xaxis.set_inverted(bool(axis.x[-1] < axis.x[0]))
     mark(ax, marks)
 
     low, high = ax.get_ylim()
-    room = 1.25 * matplotlib.rcParams["font.size"] * 0.833 * ax.figure.dpi / 72 / ax.bbox.height
+    room = 1 / fitting(ax, 1.25, across=False)
     heights = _apart((coef[-1, named] - low) / (high - low), room)
     for j, line, height in zip(named, lines, heights, strict=True):
         ax.annotate(
@@ -63,7 +63,7 @@ def knots(ax: Axes, x: np.ndarray) -> None:
     """A faint line at each knot, and their numbers along the top."""
     style = {"color": "0.88", "linewidth": 0.6 if len(x) < 60 else 0.25, "zorder": 0}
     ax.vlines(x, 0, 1, transform=ax.get_xaxis_transform(), **style)  # type: ignore[arg-type]
-    above(ax, x, np.arange(len(x)), "knot", most=24)
+    above(ax, x, np.arange(len(x)), "knot")
 
 
 def shrinkage(ax: Axes | None, axis: Axis, factors: np.ndarray, marks: Mapping[str, float]) -> Axes:
@@ -71,7 +71,7 @@ def shrinkage(ax: Axes | None, axis: Axis, factors: np.ndarray, marks: Mapping[s
     ax = start(ax, axis, "shrinkage factor")
     colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, factors.shape[1]))
     _bundle(ax, axis.x, factors, colors=colours, linewidth=1.3 if len(colours) < 20 else 0.5)
-    ax.margins(x=0)
+    ax.margins(x=0.015)
     ax.set_ylim(-0.02, 1.02)
     ax.xaxis.set_inverted(bool(axis.x[-1] < axis.x[0]))
     mark(ax, marks)
