@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/installed
 	.venv/bin/python -m jaxreg
@@ -13,6 +13,9 @@ lint: .venv-dev/installed
 	.venv-dev/bin/ruff format --check
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
+
+docs: .venv-dev/installed
+	.venv-dev/bin/mkdocs build --strict
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)

@@ -23,7 +23,10 @@ FILES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ip
 
 
 @pytest.mark.parametrize("file", sorted(filter(examples, FILES)), ids=lambda file: file.name)
-def test_examples_run_without_warnings(file):
+def test_examples_run_without_warnings(file, request, tmp_path, monkeypatch):
+    if file.name == "prostate.ipynb":  # which would otherwise download its data
+        monkeypatch.setenv("JAXREG_TEST_DATA", str(request.getfixturevalue("test_data").resolve()))
+    monkeypatch.chdir(tmp_path)
     scope, x64 = {"__name__": "example"}, jax.enable_x64.value
     try:
         for code in examples(file):

@@ -6,10 +6,16 @@ import pytest
 
 import jaxreg
 from tests.real_data import cases, coefficients, load
-from tests.truth import close
+from tests.truth import close, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
-FAMILIES = ["binomial", "poisson", "multinomial", "cox", "mgaussian"]
+MAIN_CASES = {
+    "binomial": ["lasso", "raw", "options", "leukemia_lasso", "cv_deviance", "cv_class", "cv_auc"],
+    "poisson": ["lasso", "ridge", "raw", "cv_deviance"],
+    "multinomial": ["lasso", "grouped", "cv_deviance"],
+    "cox": ["breslow_lasso", "efron_enet", "cv_breslow_deviance"],
+    "mgaussian": ["lasso", "raw", "cv_mse"],
+}
 RESPONSES = {
     "saheart.csv": "chd",
     "biochemists.csv": "art",
@@ -47,9 +53,12 @@ def arguments(family, name, inputs, p):
     }
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_glmnet(test_data, family, subtests):
+@pytest.mark.parametrize("main", [True, slow(False)])
+@pytest.mark.parametrize("family", MAIN_CASES)
+def test_glmnet(test_data, family, main, subtests):
     for name, case in cases(test_data, f"glmnet_{family}").items():
+        if (name in MAIN_CASES[family]) != main:
+            continue
         with subtests.test(name):
             (X, y), inputs = data(test_data, case), case.get("inputs", {})
             options = arguments(family, name, inputs, X.shape[1])

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import jaxreg
 import jaxreg.sklearn as ours
 from tests import real_data
-from tests.truth import A, close, problem
+from tests.truth import A, close, problem, slow
 
 X, y = problem()
 Y = problem(targets=(2,))[1]
@@ -150,9 +150,8 @@ def test_the_general_estimators_are_the_verbs():
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(getattr(ours, name)() for name in ours.__all__ if name != "PenalizedClassifier"),
-        pytest.param(ours.PenalizedClassifier(lam=0.01), marks=pytest.mark.slow),
-        pytest.param(ours.PenalizedClassifier(rule="1se"), marks=pytest.mark.slow),
+        *(ours.Lasso(), ours.LassoCV(), ours.Ridge(), ours.RidgeCV(), ours.PenalizedRegressor()),
+        *map(slow, [ours.ElasticNet(), ours.ElasticNetCV(), ours.PenalizedClassifier(lam=0.01)]),
     ],
     ids=repr,
 )

@@ -5,6 +5,7 @@ import itertools
 
 import jax
 import numpy as np
+import pytest
 
 import jaxreg
 
@@ -160,3 +161,8 @@ def compilations():
         yield events
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def slow(*values):
+    """Parameters that only `-m slow` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)

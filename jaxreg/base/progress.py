@@ -93,8 +93,9 @@ def _paint(root: Task) -> None:
         return
     from tqdm import tqdm
 
-    with tqdm(total=1, initial=root.fraction(), leave=False, bar_format=_FORMAT) as bar:
+    with tqdm(total=1, leave=False, bar_format=_FORMAT) as bar:
         bar.start_t -= DELAY
-        while not root.over.wait(0.2):
-            bar.n = root.fraction()
+        while not root.over.is_set():
+            bar.n = min(root.fraction(), 1)
             bar.refresh()
+            root.over.wait(0.2)

@@ -68,12 +68,11 @@ class Boundary(Record):
 
         return jax.tree.map(convert, tree)
 
-    def shifted(self, array: Any, weight: Any = None, spare: bool = False) -> tuple[Any, Any]:
+    def shifted(self, array: Any, weight: Any = None) -> tuple[Any, Any]:
         """The array less a typical row, in the working precision, and that row.
 
         The subtraction comes before the cast, which could otherwise erase a column that lies far
         from zero. The row is a median of medians, so that an outlier costs the others no digits.
-        A `spare` array is not the caller's, and may be overwritten.
         """
         rows = np.arange(len(array))
         if weight is not None and not is_tracer(weight):
@@ -84,8 +83,7 @@ class Boundary(Record):
             shift = jax.lax.stop_gradient(median.astype(self.work))
             return array - shift, shift
         shift = median.astype(self.result).astype(self.work)
-        in_place = spare and array.dtype == self.work
-        result = array if in_place else arrays.aligned(array.shape, self.work)
+        result = arrays.aligned(array.shape, self.work)
         subtract = functools.partial(np.subtract, dtype=np.float64, casting="same_kind")
         count = min(1 + array.size // 2**22, os.cpu_count() or 1)
         parts = zip(np.array_split(array, count), np.array_split(result, count), strict=True)

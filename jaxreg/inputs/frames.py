@@ -1,7 +1,6 @@
 """Data frames of any library, as matrices of numbers."""
 
 import collections
-import functools
 import itertools
 import numbers
 import re
@@ -11,7 +10,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from jaxreg.base.threads import in_threads
 from jaxreg.inputs import arrays
 from jaxreg.inputs.encoding import Encoding, Factor
 
@@ -33,12 +31,11 @@ def as_frame(name: str, value: Any) -> nw.DataFrame[Any] | None:
 
 
 def encode(frame: nw.DataFrame[Any], intercept: bool) -> tuple[np.ndarray, Encoding]:
-    """A new matrix, and how to make it again from other rows.
+    """The matrix, and how to make it again from other rows.
 
     A factor's first level gets no column. Without an intercept, that of the first factor does.
     """
-    terms, types = _terms(frame), _types(frame)
-    labelled = _labelled(frame, types)
+    terms, labelled = _terms(frame), _labelled(frame)
     factors: list[tuple[int, Factor]] = []
     for position, series in labelled.items():
         levels = _levels(series)
@@ -47,7 +44,7 @@ def encode(frame: nw.DataFrame[Any], intercept: bool) -> tuple[np.ndarray, Encod
     encoding = Encoding(terms, tuple(factors), frame.implementation.value)
     if factors:
         _check_distinct(encoding.labels)
-    return _matrix(frame, encoding, types), encoding
+    return _matrix(frame, encoding), encoding
 
 
 def encode_like(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
@@ -61,11 +58,10 @@ def encode_like(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
         )
     if tuple(places) != encoding.terms:
         frame = frame.select(nw.col([places[term] for term in encoding.terms]))
-    types = _types(frame)
-    if strays := list(_labelled(frame, types, dict(encoding.factors))):
+    if strays := list(_labelled(frame, dict(encoding.factors))):
         name = encoding.terms[strays[0]]
         raise ValueError(f"X's column {name!r} holds labels, but the model was fitted on numbers")
-    return _matrix(frame, encoding, types)
+    return _matrix(frame, encoding)
 
 
 def check_aligned(X: Any, **others: Any) -> None:
@@ -94,12 +90,10 @@ def _check_distinct(names: Any) -> Any:
     return names
 
 
-def _labelled(
-    frame: nw.DataFrame[Any], types: list[Any], known: Collection[int] = ()
-) -> dict[int, nw.Series[Any]]:
+def _labelled(frame: nw.DataFrame[Any], known: Collection[int] = ()) -> dict[int, nw.Series[Any]]:
     """The columns of labels by position, besides those known. The others must hold numbers."""
     found: dict[int, nw.Series[Any]] = {}
-    if all(map(_is_number, types)):
+    if all(map(_is_number, _types(frame))):
         return found
     for position, (name, dtype) in enumerate(frame.schema.items()):
         if _is_number(dtype):
@@ -165,18 +159,16 @@ def _check_text(column: str, labels: Sequence[Any]) -> None:
             )
 
 
-def _matrix(frame: nw.DataFrame[Any], encoding: Encoding, types: list[Any]) -> np.ndarray:
-    single = nw.Float32 in types and all(x in (nw.Float32, nw.Boolean, *_LABELS) for x in types)
-    dtype = np.dtype(np.float32 if single else float)
+def _matrix(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
     if not encoding.factors:
-        return _numeric(frame, dtype)
+        return _numeric(frame)
     names, factors = frame.columns, dict(encoding.factors)
     plain = [t not in factors for t in range(len(names))]
-    kept = [name for name, keep in zip(names, plain, strict=True) if keep]
-    X = arrays.aligned((len(frame), len(encoding.labels)), dtype)
-    X.fill(0)
-    if kept:
-        X[:, np.repeat(plain, encoding.widths)] = _numeric(frame.select(nw.col(kept)), dtype)
+    kept = list(itertools.compress(names, plain))
+    values = _numeric(frame.select(nw.col(kept))) if kept else np.empty((len(frame), 0))
+    dtype = np.float32 if values.dtype == np.float32 else float
+    X = np.zeros((len(frame), len(encoding.labels)), dtype, order="F")
+    X[:, np.repeat(plain, encoding.widths)] = values
     for t, factor in factors.items():
         series, first = frame.get_column(names[t]), encoding.widths[:t].sum() - factor.skipped
         places = {level: i for i, level in enumerate(factor.levels)}
@@ -191,21 +183,13 @@ def _matrix(frame: nw.DataFrame[Any], encoding: Encoding, types: list[Any]) -> n
     return X
 
 
-def _numeric(frame: nw.DataFrame[Any], dtype: np.dtype) -> np.ndarray:
-    """A new array in row order. A long frame goes in slices, and so is never copied twice."""
-    n, p = frame.shape
-    X, step = arrays.aligned((n, p), dtype), max(4096, 2**19 // p)
-
-    def fill(start: int) -> None:
-        part = frame if n <= step else frame[start : start + step]
-        native = part.to_native()
-        if frame.implementation.is_pyarrow():  # narwhals would fill it across the grain
-            values = np.array([column.to_numpy() for column in native.columns]).T
-        else:
-            values = native.to_numpy()
-        if values.dtype.kind not in "fiub":
-            values = part.select(nw.all().cast(nw.Float64)).to_numpy()
-        X[start : start + step] = values
-
-    in_threads([functools.partial(fill, start) for start in range(0, n, step)])
-    return X
+def _numeric(frame: nw.DataFrame[Any]) -> np.ndarray:
+    """The values, column after column as the library holds them."""
+    native = frame.to_native()
+    if frame.implementation.is_pyarrow():
+        values = np.array([column.to_numpy() for column in native.columns]).T
+    else:
+        values = native.to_numpy()
+    if values.dtype.kind in "fiub":
+        return values
+    return frame.select(nw.all().cast(nw.Float64)).to_numpy()

@@ -102,7 +102,7 @@ def request(
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
     resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
 
-    shifted, x_shift = edge.shifted(X, weight, spare=encoding.library is not None)
+    shifted, x_shift = edge.shifted(X, weight)
     for kind, present in essentials(family, y.T, classes).items():
         if not is_tracer(weight) and not np.all(present @ weight):
             raise ValueError(f"y has no rows {kind}{'' if weight.all() else ' that have weight'}")

@@ -5,7 +5,6 @@ it also tells which columns the set was missing. The driver keeps the answers up
 failure, and resumes from there with a better set.
 """
 
-import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from jaxreg.solvers.certificate import Certificate, certify
 from jaxreg.solvers.problem import Limits, Method, Point, Problem, Solution
 
 _PATIENCE = 4  # rounds without progress before a stage gives up
-_SLICE_ENTRIES = 2**26  # how much of X an eager sweep reads before it reports to Python
+_SLICE_WORK = 2**26  # in entries of X read, before an eager sweep reports to Python
 
 
 class Stage(Record):
@@ -77,7 +76,8 @@ def sweep(
 
     Eagerly, a large problem goes in slices, so that it can show its progress and be interrupted.
     """
-    rounds = max(1, _SLICE_ENTRIES // math.prod(problem.design.shape))
+    n, p = problem.design.shape
+    rounds = max(1, _SLICE_WORK // max(n * p, min(n, p) ** 3 // 16))
     if rounds > 200 or any(map(is_tracer, jax.tree.leaves((problem, lams, limits, start)))):
         return _slice(stage, problem, lams, limits, start, None)[0].now
     now = start if isinstance(start, Position) else _begin(problem, start, len(lams))

@@ -10,7 +10,7 @@ from jax.test_util import check_grads
 
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
-from tests.truth import A, check_derivatives, close, problem
+from tests.truth import A, check_derivatives, close, problem, slow
 
 pytestmark = pytest.mark.usefixtures("x64")
 RAW = {"standardize": False}
@@ -38,10 +38,10 @@ def call(verb, kind, args, **options):
     [
         (Ridge, TALL, False, {"solver": "svd"}),
         (Ridge, WIDE, False, RAW),
-        (Ridge, WIDE, True, {"solver": "newton"}),
+        slow(Ridge, WIDE, True, {"solver": "newton"}),
         (Lasso, TALL, True, {"solver": "homotopy"}),
         (Lasso, WIDE, False, {}),
-        (Lasso, TALL, False, {"solver": "ista", "tol": 1e-14, "fit_intercept": False}),
+        slow(Lasso, TALL, False, {"solver": "ista", "tol": 1e-14, "fit_intercept": False}),
         (ElasticNet, TALL, True, RAW),
     ],
 )
@@ -54,7 +54,9 @@ def test_path_in_every_argument(kind, shape, bounded, options):
     check_derivatives(outputs, everything(shape, bounded))
 
 
-@pytest.mark.parametrize(("kind", "shape", "folds"), [(Lasso, WIDE, 3), (Ridge, TALL, "loo")])
+@pytest.mark.parametrize(
+    ("kind", "shape", "folds"), [(Lasso, TALL, 3), slow(Lasso, WIDE, 3), (Ridge, TALL, "loo")]
+)
 def test_cv_in_every_argument(kind, shape, folds):
     def outputs(args):
         cv = call(jaxreg.cv, kind, args, folds=folds)

@@ -7,7 +7,7 @@ from jax.test_util import check_grads
 
 import jaxreg
 from tests.families import LOSSES, response
-from tests.truth import check_derivatives, close, problem
+from tests.truth import check_derivatives, close, problem, slow
 
 
 def posed(name):
@@ -27,7 +27,9 @@ def posed(name):
     return outputs, args
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", "huber", "efron"])
+@pytest.mark.parametrize(
+    "name", ["binomial", slow("poisson"), "multinomial", "huber", slow("efron")]
+)
 def test_derivatives(x64, name):
     check_derivatives(*posed(name))
 

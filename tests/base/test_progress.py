@@ -58,7 +58,7 @@ def test_nested_work_adds_up():
 def test_a_sweep_in_slices_gives_the_same_path(monkeypatch):
     X, y = problem(WIDE)
     whole, seen = jaxreg.path(X, y, jaxreg.Lasso()), []
-    monkeypatch.setattr(sweep, "_SLICE_ENTRIES", 1)
+    monkeypatch.setattr(sweep, "_SLICE_WORK", 1)
     monkeypatch.setattr(progress, "reach", seen.append)
     sliced = jaxreg.path(X, y, jaxreg.Lasso())
     close(sliced.coef, whole.coef)

@@ -179,3 +179,9 @@ def test_a_column_of_ones_serves_as_an_intercept_when_nothing_is_scaled():
     own = jaxreg.fit(np.c_[np.ones(40), X], y, Lasso(), 0.1, fit_intercept=False, **options)
     fit = jaxreg.fit(X, y, Lasso(), 0.1, standardize=False)
     close(own.coef, np.append(fit.intercept, fit.coef))
+
+
+def test_a_large_array_is_read_whole():
+    X, y = problem((2**21 + 1, 2))
+    truth = np.linalg.lstsq(X - X.mean(0), y - y.mean())[0]
+    close(jaxreg.fit(np.asfortranarray(X), y, jaxreg.Ridge(), 0).coef, truth)

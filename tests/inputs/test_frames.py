@@ -52,8 +52,8 @@ def test_factors_are_encoded_and_remembered(frame):
 
 
 @LIBRARIES
-def test_a_long_frame_is_read_whole_and_left_as_it_was(frame):
-    X, y = problem((9000, 130))
+def test_a_numeric_frame_is_left_as_it_was(frame):
+    X, y = problem()
     given = frame({f"x{j}": column for j, column in enumerate(X.T)})
     assert violation(X, y, jaxreg.fit(given, y, Ridge(), 0.1)) < 1e-10
     assert np.array_equal(np.asarray(given), X)

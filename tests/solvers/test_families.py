@@ -10,7 +10,7 @@ import jaxreg
 from jaxreg import MCP, Bridge, ElasticNet, GroupLasso, Lasso, Ridge
 from tests.api.test_custom import Absolute
 from tests.families import LOSSES, loss, parts, response, violation
-from tests.truth import close, penalty_value, problem
+from tests.truth import close, penalty_value, problem, slow
 
 SHAPE = (60, 8)
 
@@ -62,7 +62,7 @@ def test_any_problem_is_solved(name, seed, correlation):
     check_path(name, X, response(name, X, seed))
 
 
-@pytest.mark.parametrize("name", ["binomial", "multinomial", "efron"])
+@pytest.mark.parametrize("name", ["binomial", "multinomial", slow("efron")])
 def test_every_keyword_at_once(name):
     X, _ = problem(SHAPE)
     y, weight = response(name, X), np.arange(60.0) % 3

@@ -6,9 +6,7 @@ import pytest
 
 import jaxreg
 from jaxreg.solvers.plan import Plan
-from tests.truth import PENALTIES, TALL, WIDE, close, problem, violation
-
-OPTIMIZED = True  # compiled as for users
+from tests.truth import PENALTIES, TALL, WIDE, close, problem, slow, violation
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.002])
@@ -82,7 +80,7 @@ def test_warm_starts(shape, solver):
     close(fit.coef, cold.coef, 1e-9 if solver == "auto" else 1e-2)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES[1:])
+@pytest.mark.parametrize("penalty", [PENALTIES[1], slow(PENALTIES[2])])
 @pytest.mark.parametrize("shape", [(100, 60), WIDE])
 def test_max_features(penalty, shape, x64):
     X, y = problem(shape)
