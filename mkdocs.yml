@@ -6,9 +6,9 @@ validation:
   unrecognized_links: warn
   anchors: warn
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false
+extra_css: [tables.css]
 markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
 plugins:
   - search

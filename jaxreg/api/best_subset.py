@@ -32,7 +32,7 @@ def best_subset(
             it has not settled by then have `proven=False`, and are no worse than forward selection.
         **options: `sample_weight`, `offset`, `fit_intercept` and `progress`. See `Options`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = jaxreg.datasets.diabetes()
         >>> best = jaxreg.best_subset(X, y, max_size=3)

@@ -56,7 +56,7 @@ def cv(
         keep_predictions: keep each row's predictions from the fits that did not see it.
         **options: see `Options`, which also states the objective.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = jaxreg.datasets.diabetes()
         >>> cv = jaxreg.cv(X, y, jaxreg.Lasso(), folds=5)

@@ -39,7 +39,7 @@ def fit(
         init: a warm start: an earlier `Fit`, or coefficients in the units of X.
         **options: see `Options`, which also states the objective.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = jaxreg.datasets.diabetes()
         >>> fit = jaxreg.fit(X, y, jaxreg.Lasso(), lam=5.0)

@@ -32,7 +32,7 @@ def lars(
         **options: `sample_weight`, `offset`, `penalty_factor`, `fit_intercept`, `standardize`,
             `tol`, `progress` and, for the lasso, `bounds`. See `Options`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = jaxreg.datasets.diabetes()
         >>> knots = jaxreg.lars(X, y)

@@ -42,7 +42,7 @@ def minimize(
         solver: `"auto"` finishes FISTA with Newton steps, which usually reach rounding error.
         tol, max_iter, progress: as in `Options`.
 
-    Example:
+    Examples:
         >>> import numpy as np, jaxreg
         >>> def distance(x, target):
         ...     return ((x - target) ** 2).sum() / 2

@@ -32,7 +32,7 @@ def path(
             entries past the end are NaN.
         **options: see `Options`, which also states the objective.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = jaxreg.datasets.diabetes()
         >>> path = jaxreg.path(X, y, jaxreg.Lasso())

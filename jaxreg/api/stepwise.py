@@ -41,7 +41,7 @@ def stepwise(
         max_steps: the most moves to make.
         **options: `sample_weight`, `offset`, `fit_intercept` and `progress`. See `Options`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = jaxreg.datasets.diabetes()
         >>> jaxreg.stepwise(X, y, criterion="bic").terms

@@ -45,7 +45,7 @@ def tune(
         steps: the most steps to take.
         **options: see `Options`. A `penalty_factor` is the start, and its 0s and infs stay.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = jaxreg.datasets.diabetes()
         >>> tuned = jaxreg.tune(X, y, jaxreg.ElasticNet(0.5), over="l1_ratio")

@@ -14,7 +14,7 @@ def diabetes() -> tuple[np.ndarray, np.ndarray]:
     and Tibshirani (2004), "Least Angle Regression", Annals of Statistics 32, 407-499. This copy
     comes from scikit-learn (BSD-3-Clause).
 
-    Example:
+    Examples:
         >>> X, y = diabetes()
         >>> X.shape, y.shape
         ((442, 10), (442,))

@@ -66,7 +66,7 @@ class ElasticNet(_OneAlpha, linear_model.ElasticNet):
 class Lasso(_OneAlpha, linear_model.Lasso):
     """scikit-learn's `Lasso`, solved exactly, with the further parameters of `ElasticNet`.
 
-    Example:
+    Examples:
         >>> from jaxreg.datasets import diabetes
         >>> int((Lasso(5.0, standardize=True).fit(*diabetes()).coef_ != 0).sum())
         5
