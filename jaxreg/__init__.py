@@ -7,9 +7,11 @@ from jaxreg.api.cv import GridEdgeWarning, cv
 from jaxreg.api.fit import fit
 from jaxreg.api.lars import lars
 from jaxreg.api.minimize import minimize
+from jaxreg.api.moments import moments
 from jaxreg.api.path import path
 from jaxreg.api.stepwise import stepwise
 from jaxreg.api.tune import tune
+from jaxreg.inputs.moments import Moments
 from jaxreg.inputs.options import Options
 from jaxreg.model.cox import Cox
 from jaxreg.model.curved import MCP, SCAD, Bridge
@@ -44,6 +46,7 @@ __all__ = [
     "Lasso",
     "Metric",
     "Minimum",
+    "Moments",
     "Options",
     "Path",
     "Penalty",
@@ -57,6 +60,7 @@ __all__ = [
     "fit",
     "lars",
     "minimize",
+    "moments",
     "path",
     "stepwise",
     "tune",

@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxreg.base.control import namespace
 from jaxreg.inputs.boundary import Boundary
-from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import Request
 from jaxreg.results.path import Path
 from jaxreg.selection.paths import Estimates, Overall
@@ -41,9 +40,7 @@ def arrange(call: Request, x: Any, axis: int = 0, reorder: bool = True) -> Any:
     return xp.take_along_axis(x, order.reshape(shape), axis)
 
 
-def build_path(
-    call: Request, estimates: Estimates, overall: Overall, options: Options, reorder: bool = True
-) -> Path:
+def build_path(call: Request, estimates: Estimates, overall: Overall, reorder: bool = True) -> Path:
     """The path, still in the working precision."""
     blends, blend = call.job.blends, None
     if blends is not None:
@@ -57,7 +54,7 @@ def build_path(
         encoding=call.encoding,
         target_names=call.target_names,
         n_targets=call.targets,
-        has_offset=options.get("offset") is not None,
+        has_offset=call.has_offset,
         interpolates=call.interpolates,
         loss=call.job.loss.name,
         classes=call.classes,

@@ -50,5 +50,5 @@ def best_subset(
         subsets, proven, found = call.boundary.run(
             best_subsets, call.job, force=forced, max_size=max_size, time_limit=seconds
         )
-    path = build_path(call, *found, options)
+    path = build_path(call, *found)
     return call.boundary.deliver(Subsets(proven, path, tuple(map(call.named, subsets))))

@@ -7,10 +7,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from jaxreg.api.assemble import arrange, build_path, warn_unconverged
-from jaxreg.base.control import is_tracer
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import grid, request
+from jaxreg.inputs.streams import Folding
 from jaxreg.model.penalties import Penalty
 from jaxreg.results.cv import CV
 from jaxreg.results.path import Path
@@ -63,13 +63,12 @@ def cv(
         >>> cv.fold_errors.shape, bool(cv.lam_1se > cv.lam_min)
         ((5, 100), True)
     """
-    call = request(
-        X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None, several_blends=True
-    )
+    folding = Folding(folds, seed, metric, keep_predictions)
+    call = request(X, y, penalty, grid(lams), options, folding=folding, several_blends=True)
     job = call.job
     scheme = read_scheme(call, X, y, folds, metric, seed, n_folds, keep_path, keep_predictions)
     scores, estimates, overall = call.boundary.run(cross_validate, job, scheme)
-    path = build_path(call, estimates, overall, options, reorder=scheme.keep_path)
+    path = build_path(call, estimates, overall, reorder=scheme.keep_path)
     lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
     gap = arrange(call, scores.gap, axis=1)
 

@@ -62,7 +62,7 @@ def fit(
         bound = _per_target("bound", arrays.not_negative("bound", arrays.numbers("bound", bound)))
         call = request(X, y, penalty, 2, options, bound)
         found = call.boundary.run(fit_bounded, call.job, _bound(call, bound))
-    path = build_path(call, *found, options)
+    path = build_path(call, *found)
     warn_unconverged(call, path.gap)
     return call.boundary.deliver(path[0])
 

@@ -44,7 +44,7 @@ def lars(
     steps = arrays.limit("max_steps", max_steps, 0)
     call = request(X, y, Lasso(), np.ones(2), options).plain("lars")
     active, found = call.boundary.run(knot_path, call.job, drops=drops, max_steps=steps)
-    path = build_path(call, *found, options)
+    path = build_path(call, *found)
     actions = tuple(
         Action(call.named(change > 0), call.named(change < 0))
         for change in np.diff(active.astype(np.int8), axis=0, prepend=np.int8(0))

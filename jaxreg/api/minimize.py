@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from jaxreg.api.assemble import warn_beyond
 from jaxreg.inputs import arrays
+from jaxreg.inputs.boundary import wants_bar
 from jaxreg.inputs.objective import read_objective
 from jaxreg.inputs.request import lambdas
 from jaxreg.inputs.strategy import read_limits
@@ -56,6 +57,7 @@ def minimize(
         raise ValueError(f"lam must be one number, got shape {lam.shape}")
     objective, edge, unflatten = read_objective(fn, penalty, x0, args, penalty_factor, lam, tol)
     limits = read_limits(tol, max_iter, None, edge)
-    x, value, gap, n_iter = edge.showing(progress).run(solve, objective, lam, limits, solver=solver)
+    edge = edge.replace(bar=wants_bar(progress))
+    x, value, gap, n_iter = edge.run(solve, objective, lam, limits, solver=solver)
     warn_beyond(edge, limits, solver, [gap])
     return edge.deliver(Minimum(unflatten(x), value, gap, gap <= limits.tol, n_iter))

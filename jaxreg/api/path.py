@@ -41,7 +41,7 @@ def path(
     """
     call = request(X, y, penalty, grid(lams), options, max_features=max_features)
     found = call.boundary.run(fit_path, call.job, None, criteria=True)
-    result = build_path(call, *found, options)
+    result = build_path(call, *found)
     gap = result.gap
     if max_features is not None and not call.boundary.traced:
         reached = ~np.isnan(result.deviance)

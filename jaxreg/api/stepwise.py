@@ -57,7 +57,7 @@ def stepwise(
     last = found.tables[-1]
     result = Stepwise(
         steps=tuple(Step(**vars(table), names=names) for table in found.tables),
-        fit=build_path(call, *found.fit, options)[0],
+        fit=build_path(call, *found.fit)[0],
         criterion=last.criterion[last.term.argmin()],
         aliased=call.named(found.aliased),
         saturated=bool(found.saturated),

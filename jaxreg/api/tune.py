@@ -6,11 +6,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from jaxreg.api.assemble import build_path, warn_unconverged
-from jaxreg.base.control import is_tracer
 from jaxreg.inputs import arrays
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import Request, grid, request
+from jaxreg.inputs.streams import Folding
 from jaxreg.model.groups import GroupLasso
 from jaxreg.model.penalties import ElasticNet, Penalty
 from jaxreg.results.tuning import Tuning
@@ -52,7 +52,7 @@ def tune(
         >>> sorted(tuned.params), bool(tuned.history[-1] < tuned.history[0])
         (['l1_ratio', 'lam'], True)
     """
-    call = request(X, y, penalty, grid(lams), options, folds if is_tracer(folds) else None)
+    call = request(X, y, penalty, grid(lams), options, folding=Folding(folds, seed, metric))
     call = call.plain("tune")
     if call.job.blends is not None:
         raise ValueError("blend does not apply to tune: choose it with cv")
@@ -77,7 +77,7 @@ def tune(
     if "l1_ratio" in params:
         tuned = call.penalty.replace(l1_ratio=float(params["l1_ratio"]))
         call = call.replace(penalty=tuned)
-    fit = build_path(call, estimates, overall, options, reorder=False)[0]
+    fit = build_path(call, estimates, overall, reorder=False)[0]
     warn_unconverged(call, gap, fit.gap)
     return call.boundary.deliver(Tuning(fit, params, history))
 

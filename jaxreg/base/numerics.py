@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
@@ -30,6 +31,11 @@ def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Array:
 def root(x: Array) -> Array:
     """The square root, with derivative 0 at 0."""
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
+
+
+def triangular(matrix: np.ndarray) -> Any:
+    """The R of a QR decomposition on the host, for each matrix in a stack."""
+    return np.linalg.qr(matrix, "r")
 
 
 def at(x: Array, index: Array | int, axis: int = 0) -> Array:

@@ -33,6 +33,7 @@ class Data(Record):
     support, or time and event. `outputs` counts the linear predictors where there are several.
     For a loss of `y - eta`, the offset is already subtracted from y, and serves only predictions.
     Read X through `rows`: it may still be `unshifted`, where that spares a copy of it.
+    Where the rows are stand-ins, `counts` (n,) says how many real ones each stands for.
     """
 
     X: Array
@@ -40,6 +41,7 @@ class Data(Record):
     weight: Array
     layout: Layout
     offset: Any = None
+    counts: Any = None
     unshifted: bool = static(default=False)
     joint: bool = static(default=False)
     outputs: int | None = static(default=None)

@@ -1,6 +1,7 @@
 """Weighted means and centred second moments, which merge across blocks of rows."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +40,8 @@ def summarize_blocks(data: Data, rows: Array, full: bool) -> Summary:
 
     def block(index: Array) -> Summary:
         weight = take(data.weight, index) * (index < len(data.X))
-        return _summarize(data.rows(index), take(data.y, index, -1), weight, full)
+        counts = 1 if data.counts is None else take(data.counts, index)
+        return _summarize(data.rows(index), take(data.y, index, -1), weight, full, counts)
 
     return jax.lax.map(block, rows)
 
@@ -51,7 +53,8 @@ def summarize(data: Data, full: bool) -> Summary:
     count = min(n // max(4 * p if full else 16, 4 * data.y.size // n, 2**19 // p), 64)
 
     def at_once(data: Data) -> Summary:
-        return _summarize(data.rows(), data.y, data.weight, full)
+        counts = 1 if data.counts is None else data.counts
+        return _summarize(data.rows(), data.y, data.weight, full, counts)
 
     if count < 2:
         return at_once(data)
@@ -81,7 +84,7 @@ def merge(blocks: Summary, chosen: Array) -> Summary:
     )
 
 
-def _summarize(X: Array, y: Array, weight: Array, full: bool) -> Summary:
+def _summarize(X: Array, y: Array, weight: Array, full: bool, counts: Any = 1) -> Summary:
     def of_x(rows: tuple[Array, Array]) -> tuple[Array, Array]:
         """Centring comes first: later, it would cancel."""
         X, weight = rows
@@ -93,7 +96,8 @@ def _summarize(X: Array, y: Array, weight: Array, full: bool) -> Summary:
     y = y - y_mean[..., None]
     pull = y * weight
     xy = dot(pull, X) - pull.sum(-1, keepdims=True) * x_mean
-    return Summary(jnp.sum(weight > 0), weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(pull * y, -1))
+    count = jnp.sum(counts * (weight > 0))
+    return Summary(count, weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(pull * y, -1))
 
 
 def _mean(X: Array, weight: Array) -> Array:

@@ -36,12 +36,6 @@ class Boundary(Record):
     platform: str
     bar: bool = False
 
-    def showing(self, option: Any) -> "Boundary":
-        """The boundary for this `progress` option. None asks for a bar where someone is looking."""
-        if arrays.choice("progress", option, [None, True, False]) is None:
-            option = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        return self.replace(bar=bool(option))
-
     def run(self, core: Callable[..., T], *args: Any, **statics: Any) -> T:
         """Call the core. Eagerly, it picks its own stages; traced, it is one program."""
         if self.traced:
@@ -127,6 +121,13 @@ def boundary_with(
     if not edge.traced and _any_tracer(found):
         return boundary_with(capture, given, X, found)
     return edge, found
+
+
+def wants_bar(option: Any) -> bool:
+    """The meaning of the `progress` option. None asks for a bar where someone is looking."""
+    if arrays.choice("progress", option, [None, True, False]) is None:
+        return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return bool(option)
 
 
 def _any_tracer(tree: Any) -> bool:

@@ -11,13 +11,13 @@ from jaxreg.inputs.encoding import Encoding
 from jaxreg.model.term import Columns
 
 
-def read_design(value: Any, intercept: bool = True) -> tuple[Any, Encoding]:
-    """X as a matrix, and what its columns are."""
+def read_design(value: Any, intercept: bool = True, partial: bool = False) -> tuple[Any, Encoding]:
+    """X as a matrix, and what its columns are. `partial` says that more rows will follow."""
     frame, encoding = frames.as_frame("X", value), None
     if frame is not None and 0 in frame.shape:
         value = np.empty(frame.shape)
     elif frame is not None:
-        value, encoding = frames.encode(frame, intercept)
+        value, encoding = frames.encode(frame, intercept, partial)
     X = arrays.finite(
         "X", arrays.numbers("X", value), encoding.names if encoding else None, arrays.SQUARABLE
     )
@@ -29,7 +29,7 @@ def read_design(value: Any, intercept: bool = True) -> tuple[Any, Encoding]:
     return X, encoding or Encoding(range(X.shape[1]))
 
 
-def read_new_rows(value: Any, encoding: Encoding) -> Any:
+def read_new_rows(value: Any, encoding: Encoding, most: float = np.inf) -> Any:
     """X as a matrix with the columns that a model was fitted on."""
     p, index = len(encoding.labels), arrays.index(value)
     if encoding.library and index is not None and value.ndim == 1 and encoding.terms[0] in index:
@@ -39,8 +39,8 @@ def read_new_rows(value: Any, encoding: Encoding) -> Any:
     X = arrays.numbers("X", value)
     X = (X[:, None] if p == 1 else X[None]) if X.ndim == 1 else X
     if X.ndim != 2 or X.shape[1] != p:
-        raise ValueError(f"X has shape {X.shape}, but the model was fitted on {p} columns")
-    return arrays.finite("X", X, encoding.names)
+        raise ValueError(f"X has shape {X.shape}, but the model has {p} columns")
+    return arrays.finite("X", X, encoding.names, most)
 
 
 def read_weight(value: Any, n: int) -> Any:

@@ -36,11 +36,11 @@ def read_scheme(
     if approximate:
         _check_approximable(job)
     frames.check_aligned(X, folds=folds)
-    found = _folds(folds, X, y, call, n_folds, seed)
+    found = _folds(folds if call.fold_ids is None else call.fold_ids, X, y, call, n_folds, seed)
     return Scheme(
         folds=found,
         metric=read_metric(metric, job, found),
-        by_leverage=isinstance(folds, str) and job.plan.closed_form,
+        by_leverage=isinstance(folds, str) and folds in _NAMES and job.plan.closed_form,
         approximate=approximate,
         equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
         keep_path=bool(keep_path) or call.targets is None or job.blends is not None or approximate,

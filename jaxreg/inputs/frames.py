@@ -30,7 +30,13 @@ def as_frame(name: str, value: Any) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def encode(frame: nw.DataFrame[Any], intercept: bool) -> tuple[np.ndarray, Encoding]:
+def column_names(name: str, value: Any) -> tuple[str, ...] | None:
+    """The value's column names, if it is a data frame."""
+    frame = as_frame(name, value)
+    return None if frame is None else tuple(map(str, frame.columns))
+
+
+def encode(frame: nw.DataFrame[Any], intercept: bool, partial: bool) -> tuple[np.ndarray, Encoding]:
     """The matrix, and how to make it again from other rows.
 
     A factor's first level gets no column. Without an intercept, that of the first factor does.
@@ -38,7 +44,7 @@ def encode(frame: nw.DataFrame[Any], intercept: bool) -> tuple[np.ndarray, Encod
     terms, labelled = _terms(frame), _labelled(frame)
     factors: list[tuple[int, Factor]] = []
     for position, series in labelled.items():
-        levels = _levels(series)
+        levels = _levels(series, partial)
         skipped = len(levels) > 1 and (intercept or bool(factors))
         factors.append((position, Factor(levels, int(skipped))))
     encoding = Encoding(terms, tuple(factors), frame.implementation.value)
@@ -128,8 +134,8 @@ def _is_number(dtype: Any) -> bool:
     return dtype.is_numeric() or isinstance(dtype, nw.Boolean)
 
 
-def _levels(series: nw.Series[Any]) -> tuple[Any, ...]:
-    """The labels in use: in the order declared if there is one, and otherwise sorted."""
+def _levels(series: nw.Series[Any], partial: bool) -> tuple[Any, ...]:
+    """The labels in use, sorted unless an order is declared. Later rows may use any declared."""
     present, n, column = series.unique().to_list(), len(series), f"X's column {series.name!r}"
     if series.dtype == nw.String:
         _check_text(column, present)
@@ -142,7 +148,7 @@ def _levels(series: nw.Series[Any]) -> tuple[Any, ...]:
         used, native = set(present), series.to_native().dtype
         declared = getattr(native, "categories", None)
         declared = series.cat.get_categories() if declared is None else declared
-        return tuple(level for level in declared.to_list() if level in used)
+        return tuple(level for level in declared.to_list() if partial or level in used)
     return tuple(sorted(present))
 
 

@@ -17,7 +17,6 @@ def of_regression(
     family: Family, loss: Any, penalty: Any, default_grid: bool
 ) -> Callable[[int, Any], Any]:
     """A function that gives the core's loss and penalty, for p columns and a dtype."""
-    check_penalty(penalty)
     built_in = isinstance(penalty, BuiltIn | GroupLasso)
     if default_grid and not built_in:
         raise ValueError(

@@ -8,15 +8,17 @@ import numpy as np
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
-from jaxreg.inputs import arrays, frames, functions
-from jaxreg.inputs.boundary import Boundary, boundary_with
-from jaxreg.inputs.data import read_columns, read_design, read_weight
+from jaxreg.inputs import arrays, functions
+from jaxreg.inputs.boundary import Boundary, boundary_with, wants_bar
+from jaxreg.inputs.data import read_columns, read_weight
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.inputs.options import Options, check_names
 from jaxreg.inputs.response import essentials, read_loss, read_outcome
+from jaxreg.inputs.source import read_source
 from jaxreg.inputs.strategy import read_limits, read_plan
+from jaxreg.inputs.streams import Folding
 from jaxreg.model.groups import GroupLasso
-from jaxreg.model.losses import Family
+from jaxreg.model.losses import Family, Gaussian
 from jaxreg.model.penalties import BuiltIn, Lasso
 from jaxreg.model.term import Columns
 from jaxreg.selection.model import Job
@@ -26,6 +28,7 @@ class Request(Record):
     """A checked call.
 
     Attributes:
+        fold_ids: the folds of stand-in rows, which were settled in reading X. Otherwise None.
         order: takes the job's falling lambdas back to the order given. None if it is the same.
         classes: the labels of a classifier's y.
         interpolates: whether there are enough columns to fit the rows exactly.
@@ -36,6 +39,8 @@ class Request(Record):
     penalty: Any
     encoding: Encoding
     target_names: tuple[str, ...] | None
+    has_offset: bool
+    fold_ids: Any
     order: Any
     classes: tuple[Any, ...] | None
     interpolates: bool
@@ -66,6 +71,7 @@ def request(
     lams: Any,
     options: Options,
     *others: Any,
+    folding: Folding | None = None,
     max_features: int | None = None,
     several_blends: bool = False,
 ) -> Request:
@@ -73,21 +79,23 @@ def request(
     check_names(options)
     loss = options.get("loss", "gaussian")
     family, shared = read_loss(loss), _flag(options, "shared_support", False)
-    frames.check_aligned(X, y=y, **{x: options.get(x) for x in ("sample_weight", "offset")})
-    given, targets = X, frames.as_frame("y", y)
     centred = _flag(options, "fit_intercept") or not family.has_level
-    X, encoding = read_design(X, centred)
-    n, p = X.shape
+    functions.check_penalty(penalty)
+    source = read_source(X, y, isinstance(family, Gaussian), centred, options, folding or Folding())
+    X, encoding, (n, p) = source.X, source.encoding, source.X.shape
     if isinstance(penalty, GroupLasso):
         groups = encoding.terms if penalty.groups is None else penalty.groups
         penalty = penalty.replace(groups=tuple(encoding.spread(groups)))
     parts = functions.of_regression(family, loss, penalty, isinstance(lams, int))
-    y, offset, classes, joint, outputs = read_outcome(family, y, options.get("offset"), n, shared)
-    weight = read_weight(options.get("sample_weight"), n)
+    y, offset, classes, joint, outputs = read_outcome(family, source.y, source.offset, n, shared)
+    weight = read_weight(source.weight, n)
     columns = read_columns(options.get("penalty_factor"), options.get("bounds"), encoding)
     blends = _blends(options.get("blend"), several_blends)
     others = (y, offset, weight, columns, lams, blends, options.get("tol"), *others)
-    edge, (family, simplest) = boundary_with(lambda dtype: parts(p, dtype), given, X, others)
+    others += (folding.folds,) if folding and is_tracer(folding.folds) else ()
+    edge, (family, simplest) = boundary_with(
+        lambda x: parts(p, x), source.given, source.like, others
+    )
 
     count, order = lams, None
     if isinstance(lams, int):
@@ -100,7 +108,9 @@ def request(
     if blends is not None and (not plan.gaussian or plan.general or plan.dense or plan.bounded):
         raise ValueError("blend needs the Gaussian loss, a built-in sparse penalty, and no bounds")
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
-    resolution = np.finfo(np.float32 if edge.result == X.dtype == np.float32 else np.float64).eps
+    resolution = np.finfo(
+        np.float32 if edge.result == source.like.dtype == np.float32 else float
+    ).eps
 
     shifted, x_shift = edge.shifted(X, weight)
     for kind, present in essentials(family, y.T, classes).items():
@@ -110,17 +120,18 @@ def request(
     y, y_shift = edge.shifted(y, weight) if family.location else (y, y_shift)
     y = _spoiled(y, weight, columns, lams, blends, simplest, family)
     layout = Layout(x_shift, y_shift, columns, resolution, centred, _flag(options, "standardize"))
-    edge = edge.showing(options.get("progress"))
+    edge = edge.replace(bar=wants_bar(options.get("progress")))
     data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
-    data = data.replace(joint=joint, outputs=outputs)
+    data = data.replace(counts=source.counts, joint=joint, outputs=outputs)
     job = Job(data, family, simplest, lams, limits, plan, count, blends)
     if is_tracer(X) and job.tall:  # second moments read X once, in blocks
         job = job.replace(data=data.replace(X=X.astype(edge.work), unshifted=True))
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
+    rows = rows if source.counts is None else source.counts.sum()
     usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
-    names = None if targets is None else tuple(map(str, targets.columns))
-    return Request(job, edge, penalty, encoding, names, order, classes, bool(usable >= rows - 1))
+    labels = encoding, source.target_names, source.has_offset, source.fold_ids
+    return Request(job, edge, penalty, *labels, order, classes, bool(usable >= rows - 1))
 
 
 def least_squares_request(verb: str, X: Any, y: Any, options: Options) -> Request:

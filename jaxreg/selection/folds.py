@@ -52,12 +52,18 @@ class Folds(Record):
 
 def shuffled(n: int, count: int, seed: int, strata: Any = None) -> Folds:
     """`count` random folds whose sizes, and shares of each stratum, differ by one at most."""
-    places = np.random.default_rng(seed).permutation(n)
     if strata is None:
-        return from_ids(places % count, count)
-    xp = namespace(strata)
+        return from_ids(shuffled_ids(n, count, seed), count)
+    xp, places = namespace(strata), np.random.default_rng(seed).permutation(n)
     dealt = xp.pad(xp.lexsort((places, strata)), (0, -n % count), constant_values=n)
     return Folds(dealt.reshape(-1, count).T)
+
+
+def shuffled_ids(n: int, count: int, seed: int) -> np.ndarray:
+    """Each row's fold among those, without strata, in the fewest bytes."""
+    ids = np.resize(np.arange(count, dtype=np.min_scalar_type(count)), n)
+    np.random.default_rng(seed).shuffle(ids)
+    return ids
 
 
 def from_ids(ids: Any, count: int) -> Folds:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.base.numerics import triangular
 from jaxreg.base.tree import Record
 from jaxreg.design import moments
 from jaxreg.design.forms import Rows
@@ -41,11 +42,6 @@ class Reduced(Record):
     def least_rss(self) -> float:
         """An RSS below this is rounding error."""
         return max(1e-24 * float(self.y @ self.y), 1e-300)
-
-
-def triangular(matrix: np.ndarray) -> Any:
-    """The R of a QR decomposition, for each matrix in a stack."""
-    return np.linalg.qr(matrix, "r")
 
 
 def reduce(job: Job) -> Reduced:

@@ -17,6 +17,7 @@ import jax
 import numpy as np
 
 from jaxreg.base import progress
+from jaxreg.base.numerics import triangular
 from jaxreg.base.tree import Record
 from jaxreg.selection import least_squares, paths
 from jaxreg.selection.least_squares import Reduced, Sweeps
@@ -136,7 +137,7 @@ def _search(root: _Nodes, best: _Best, tol: float, deadline: float) -> list[_Nod
 
 def _expand(nodes: _Nodes, best: _Best, tol: float) -> Iterator[_Nodes]:
     """Score the nodes' own subsets, and give the children that might do better."""
-    R, most = least_squares.triangular(nodes.matrix), len(best.rss) - 1
+    R, most = triangular(nodes.matrix), len(best.rss) - 1
     m = nodes.open.shape[1]
     depth = min(m, R.shape[1], most - nodes.count.min())
     sound = np.abs(np.diagonal(R[:, :, :m], 0, 1, 2)) > tol

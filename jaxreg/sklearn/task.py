@@ -115,7 +115,7 @@ class Task:
         """The fit at one lambda, or at one for each target. `init` is like `coef_`."""
         call = request(self.X, self.y, penalty, np.asarray(lam, float)[None], self.options)
         found = call.boundary.run(fit_path, call.job, init, criteria=False)
-        fit = call.boundary.deliver(build_path(call, *found, self.options)[0])
+        fit = call.boundary.deliver(build_path(call, *found)[0])
         _warn(call, fit.gap)
         return fit
 
@@ -128,7 +128,7 @@ class Task:
         scores, estimates, overall = call.boundary.run(
             cross_validate, call.job.replace(depth=depth), scheme
         )
-        path = build_path(call, estimates, overall, self.options)
+        path = build_path(call, estimates, overall)
         _warn(call, scores.gap, path.gap)
         by_fold = {
             name: arrange(call, getattr(scores, name), 1) for name in ("fold_errors", "predictions")

@@ -91,7 +91,7 @@ def test_bad_input_elsewhere():
         "Did you mean 'aic'": lambda: path.select("AIC"),
         "sigma2 must be positive": lambda: path.select("aic", sigma2=0),
         "offset is needed": lambda: path.predict(X),
-        "fitted on 6 columns": lambda: path.predict(X[:, :5], offset=0),
+        "model has 6 columns": lambda: path.predict(X[:, :5], offset=0),
         "X must be finite": lambda: path.predict(X * np.nan, offset=0),
         "kind must be": lambda: path.predict(X, offset=0, kind="class"),
     }.items():
