@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
+collect_ignore = ["devices/on_four_devices.py"]  # a script that a test runs
 plt.switch_backend("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from jaxreg.api.assemble import arrange, build_path, warn_unconverged
+from jaxreg.base.devices import on_auto_axes
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import grid, request
@@ -23,6 +24,7 @@ class GridEdgeWarning(UserWarning):
     """The error is still falling at an end of the grid, so a wider grid would do better."""
 
 
+@on_auto_axes
 def cv(
     X: Any,
     y: Any,
@@ -63,7 +65,7 @@ def cv(
         >>> cv.fold_errors.shape, bool(cv.lam_1se > cv.lam_min)
         ((5, 100), True)
     """
-    folding = Folding(folds, seed, metric, keep_predictions)
+    folding = Folding(folds, seed, metric, keep_predictions, keep_path)
     call = request(X, y, penalty, grid(lams), options, folding=folding, several_blends=True)
     job = call.job
     scheme = read_scheme(call, X, y, folds, metric, seed, n_folds, keep_path, keep_predictions)

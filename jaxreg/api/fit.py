@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxreg.api.assemble import build_path, warn_unconverged
 from jaxreg.base.control import is_tracer
+from jaxreg.base.devices import on_auto_axes
 from jaxreg.inputs import arrays
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import Request, lambdas, request
@@ -16,6 +17,7 @@ from jaxreg.selection.constraint import fit_bounded
 from jaxreg.selection.paths import fit_path
 
 
+@on_auto_axes
 def fit(
     X: Any,
     y: Any,

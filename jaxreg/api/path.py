@@ -5,6 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from jaxreg.api.assemble import build_path, warn_unconverged
+from jaxreg.base.devices import on_auto_axes
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import grid, request
 from jaxreg.model.penalties import Penalty
@@ -12,6 +13,7 @@ from jaxreg.results.path import Path
 from jaxreg.selection.paths import fit_path
 
 
+@on_auto_axes
 def path(
     X: Any,
     y: Any,

@@ -13,19 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg.base.devices import is_tracer as is_tracer
+from jaxreg.base.devices import on_host
 from jaxreg.base.threads import in_threads
 
 T = TypeVar("T")
 
 
-def is_tracer(x: Any) -> bool:
-    """Whether x stands for a value that is not known yet."""
-    return isinstance(x, jax.core.Tracer)
-
-
 def known(x: Any) -> Any:
     """x as a NumPy array, unless it is a tracer. Arithmetic on it then compiles nothing."""
-    return x if is_tracer(x) else np.asarray(x)
+    return x if is_tracer(x) else on_host(x)
 
 
 def pick(tree: T, i: Any) -> T:
@@ -101,8 +98,8 @@ def each(job: Callable[[Any], T], count: int, *, traced: bool, batch: int = 1) -
 
     def run(some: np.ndarray) -> T:
         if batch == 1:
-            return jax.tree.map(lambda x: np.asarray(x)[None], job(some[0]))
-        return jax.tree.map(np.asarray, jax.vmap(job)(some))
+            return jax.tree.map(lambda x: on_host(x)[None], job(some[0]))
+        return jax.tree.map(on_host, jax.vmap(job)(some))
 
     parts = in_threads([functools.partial(run, some) for some in lanes])
     return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)

@@ -4,8 +4,9 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
@@ -16,6 +17,7 @@ from jaxreg.base import progress
 T = TypeVar("T")
 
 _WORKER = "jaxreg"
+_in_order = ContextVar("in order", default=False)
 
 
 def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) -> list[T]:
@@ -23,18 +25,20 @@ def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) ->
 
     After an error or a Ctrl-C, it does not wait for the jobs that are under way.
     """
-    if len(jobs) < 2:
-        return [job() for job in jobs]
+    if len(jobs) == 1:
+        return [jobs[0]()]
     x64, device = jax.enable_x64.value, jax.default_device.value
 
     def run(job: Callable[[], T], task: progress.Task) -> T:
         with jax.enable_x64(x64), jax.default_device(device), task.running():  # all per thread
             return job()
 
+    tasks = progress.split(shares or [1] * len(jobs))
+    if _in_order.get():
+        return list(map(run, jobs, tasks))
     pool = ThreadPoolExecutor(os.cpu_count(), _WORKER)
     try:
         with one_blas_thread():
-            tasks = progress.split(shares or [1] * len(jobs))
             futures = [pool.submit(run, *pair) for pair in zip(jobs, tasks, strict=True)]
             # An endless wait would miss Ctrl-C on Windows, and once polars has been imported.
             while wait(futures, 0.1, FIRST_EXCEPTION).not_done:
@@ -43,6 +47,16 @@ def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) ->
             return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextlib.contextmanager
+def in_order() -> Iterator[None]:
+    """A scope without threads. Devices that exchange data must all run programs in one order."""
+    token = _in_order.set(True)
+    try:
+        yield
+    finally:
+        _in_order.reset(token)
 
 
 def one_blas_thread() -> contextlib.AbstractContextManager[Any]:

@@ -33,6 +33,7 @@ class Data(Record):
     support, or time and event. `outputs` counts the linear predictors where there are several.
     For a loss of `y - eta`, the offset is already subtracted from y, and serves only predictions.
     Read X through `rows`: it may still be `unshifted`, where that spares a copy of it.
+    Rows of an X that is `sharded` must be picked by weights, and never by index.
     Where the rows are stand-ins, `counts` (n,) says how many real ones each stands for.
     """
 
@@ -43,6 +44,7 @@ class Data(Record):
     offset: Any = None
     counts: Any = None
     unshifted: bool = static(default=False)
+    sharded: bool = static(default=False)
     joint: bool = static(default=False)
     outputs: int | None = static(default=None)
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxreg.base.control import in_lanes
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import at, dot, ratio, take
+from jaxreg.base.numerics import dot, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data
 from jaxreg.design.forms import weighted_gram
@@ -56,7 +56,7 @@ def summarize(data: Data, full: bool) -> Summary:
         counts = 1 if data.counts is None else data.counts
         return _summarize(data.rows(), data.y, data.weight, full, counts)
 
-    if count < 2:
+    if count < 2 or data.sharded:
         return at_once(data)
     rows = jnp.arange(count * -(-n // count)).reshape(count, -1)
     merged = merge(summarize_blocks(data, rows, full), jnp.ones(count))
@@ -102,5 +102,5 @@ def _summarize(X: Array, y: Array, weight: Array, full: bool, counts: Any = 1) -
 
 def _mean(X: Array, weight: Array) -> Array:
     """The weighted column means, taken about one of the rows so that a constant's is exact."""
-    anchor = jax.lax.stop_gradient(at(X, jnp.argmax(weight)))
+    anchor = jax.lax.stop_gradient(take(X, jnp.argmax(weight)[None])[0])
     return anchor + ratio(dot(weight, X - anchor), weight.sum())

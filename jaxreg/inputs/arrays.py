@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from jaxreg.base.control import is_tracer
+from jaxreg.base.devices import on_host
 
 SQUARABLE = 1e145  # the squares of larger numbers overflow when they are summed
 
@@ -26,7 +27,7 @@ def numbers(name: str, value: Any) -> Any:
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: drop or fill them")
     try:
-        array = np.asarray(value)
+        array = on_host(value)
         if array.dtype.kind == "O" and not any(isinstance(x, str | bytes) for x in array.flat):
             array = array.astype(np.float64)
         elif array.dtype == jnp.bfloat16:
@@ -87,7 +88,7 @@ def vector(name: str, value: Any, length: int, of: str, scalar: bool = False) ->
 
 def labels(name: str, value: Any, length: int, of: str) -> np.ndarray:
     """One label for each row or column of X, as numbers from 0 in the labels' sorted order."""
-    array = np.asarray(value)
+    array = on_host(value)
     if array.shape not in ((length,), (length, 1)):
         raise ValueError(f"{name} has shape {array.shape}, but X has {length} {of}")
     return distinct(name, array, "ids")[1]

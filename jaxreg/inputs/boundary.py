@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.base import progress
+from jaxreg.base import devices, progress
 from jaxreg.base.control import is_tracer, namespace
-from jaxreg.base.threads import in_threads
+from jaxreg.base.threads import in_order, in_threads
 from jaxreg.base.tree import Record
 from jaxreg.inputs import arrays
 
@@ -26,6 +26,7 @@ class Boundary(Record):
     Attributes:
         work, result: the dtypes of the arithmetic and of the answer.
         device: where X lives, if it is a JAX array. The answer then goes there too.
+        mesh: the Auto mesh of an X that is sharded, in an eager call. Otherwise None.
         bar: whether long work shows its progress.
     """
 
@@ -34,15 +35,22 @@ class Boundary(Record):
     result: np.dtype
     device: Any
     platform: str
+    mesh: Any = None
     bar: bool = False
+
+    @property
+    def first_device(self) -> Any:
+        """A device of this process that does the work."""
+        return self.device if self.device and not self.mesh else jax.local_devices()[0]
 
     def run(self, core: Callable[..., T], *args: Any, **statics: Any) -> T:
         """Call the core. Eagerly, it picks its own stages; traced, it is one program."""
         if self.traced:
             return _jitted(core, *statics)(*jax.tree.map(self._cast, args), **statics)
         with self._scope(), progress.watched(self.bar):
-            found = core(*jax.device_put(jax.tree.map(self._cast, args), self.device), **statics)
-            return jax.tree.map(np.asarray, found)
+            args = jax.tree.map(self._cast, args)
+            args = args if self.mesh else jax.device_put(args, self.device)
+            return jax.tree.map(devices.on_host, core(*args, **statics))
 
     def deliver(self, tree: T, writeable: bool = False) -> T:
         """The answer in the caller's precision and kind of array."""
@@ -71,12 +79,11 @@ class Boundary(Record):
         rows = np.arange(len(array))
         if weight is not None and not is_tracer(weight):
             rows = rows[weight > 0]
-        sample = array[rows[np.linspace(0, len(rows) - 1, 9).astype(int)]]
-        median = _middle(*_middle(*sample.reshape(3, 3, *sample.shape[1:])))
-        if is_tracer(array):
-            shift = jax.lax.stop_gradient(median.astype(self.work))
-            return array - shift, shift
-        shift = median.astype(self.result).astype(self.work)
+        rows = rows[np.linspace(0, len(rows) - 1, 9).astype(int)]
+        if isinstance(array, jax.Array):
+            with contextlib.nullcontext() if self.traced else self._scope():
+                return _shifted(array, rows, self.work)
+        shift = _typical(array[rows]).astype(self.result).astype(self.work)
         result = arrays.aligned(array.shape, self.work)
         subtract = functools.partial(np.subtract, dtype=np.float64, casting="same_kind")
         count = min(1 + array.size // 2**22, os.cpu_count() or 1)
@@ -86,19 +93,24 @@ class Boundary(Record):
 
     def _cast(self, x: Any) -> Any:
         # A new view, since JAX remembers an array's dtype by its identity, across x64 scopes.
-        x = x if is_tracer(x) else np.asarray(x).view()
+        x = x if is_tracer(x) or devices.is_spread(x) else np.asarray(x).view()
         return x.astype(self.work, copy=False) if x.dtype.kind == "f" else x
 
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:
-        device = self.device or jax.default_device.value
-        with jax.enable_x64(self.work == np.float64), jax.default_device(device):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(jax.enable_x64(self.work == np.float64))
+            if self.mesh:
+                stack.enter_context(jax.set_mesh(self.mesh))
+                stack.enter_context(in_order())
+            elif self.device:
+                stack.enter_context(jax.default_device(self.device))
             yield
 
 
 def boundary(given: Any, X: Any, *others: Any) -> Boundary:
     """The boundary for a call whose X was `given`, and has been read as the array `X`."""
-    traced = _any_tracer((X, others)) or is_tracer(jnp.zeros(()))
+    traced = _any_tracer((X, others)) or staging()
     on_device = isinstance(given, jax.Array) and not is_tracer(given)
     device = min(given.devices(), key=lambda device: device.id) if on_device else None
     platform = device.platform if device else jax.default_backend()
@@ -108,6 +120,8 @@ def boundary(given: Any, X: Any, *others: Any) -> Boundary:
         result = np.dtype(np.float32) if X.dtype.itemsize <= 4 else work
     else:
         result = default if on_device else work
+    if on_device and not traced and devices.is_spread(X):
+        return Boundary(traced, work, result, devices.everywhere(given), platform, X.sharding.mesh)
     return Boundary(traced, work, result, device, platform)
 
 
@@ -121,6 +135,11 @@ def boundary_with(
     if not edge.traced and _any_tracer(found):
         return boundary_with(capture, given, X, found)
     return edge, found
+
+
+def staging() -> bool:
+    """Whether `jit` is tracing, so that even concrete arrays give tracers."""
+    return is_tracer(jnp.zeros(()))
 
 
 def wants_bar(option: Any) -> bool:
@@ -142,6 +161,16 @@ def _jitted(core: Callable[..., T], *statics: str) -> Callable[..., T]:
         return core(*jax.tree.map(jax.lax.optimization_barrier, args), **options)
 
     return jax.jit(shielded, static_argnames=statics)
+
+
+@functools.partial(jax.jit, static_argnums=2, inline=True)
+def _shifted(array: jax.Array, rows: jax.Array, dtype: np.dtype) -> tuple[jax.Array, jax.Array]:
+    shift = jax.lax.stop_gradient(_typical(array[rows]).astype(dtype))
+    return array - shift, shift
+
+
+def _typical(sample: Any) -> Any:
+    return _middle(*_middle(*sample.reshape(3, 3, *sample.shape[1:])))
 
 
 def _middle(a: Any, b: Any, c: Any) -> Any:

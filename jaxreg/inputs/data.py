@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.base.control import is_tracer
+from jaxreg.base.devices import automatic, is_spread, on_host
 from jaxreg.inputs import arrays, frames
+from jaxreg.inputs.boundary import staging
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.model.term import Columns
 
@@ -18,9 +22,7 @@ def read_design(value: Any, intercept: bool = True, partial: bool = False) -> tu
         value = np.empty(frame.shape)
     elif frame is not None:
         value, encoding = frames.encode(frame, intercept, partial)
-    X = arrays.finite(
-        "X", arrays.numbers("X", value), encoding.names if encoding else None, arrays.SQUARABLE
-    )
+    X = _checked(value, encoding.names if encoding else None, arrays.SQUARABLE)
     X = X[:, None] if X.ndim == 1 else X
     if X.ndim != 2:
         raise ValueError(f"X must be a matrix of rows by columns, got shape {X.shape}")
@@ -36,11 +38,11 @@ def read_new_rows(value: Any, encoding: Encoding, most: float = np.inf) -> Any:
         value = value.to_frame().T.infer_objects()  # one row of a pandas frame
     if (frame := frames.as_frame("X", value)) is not None:
         value = frames.encode_like(frame, encoding)
-    X = arrays.numbers("X", value)
+    X = value if _sharded(value) else arrays.numbers("X", value)
     X = (X[:, None] if p == 1 else X[None]) if X.ndim == 1 else X
     if X.ndim != 2 or X.shape[1] != p:
         raise ValueError(f"X has shape {X.shape}, but the model has {p} columns")
-    return arrays.finite("X", X, encoding.names, most)
+    return _checked(X, encoding.names, most)
 
 
 def read_weight(value: Any, n: int) -> Any:
@@ -80,6 +82,34 @@ def read_columns(factor: Any, bounds: Any, encoding: Encoding) -> Columns:
                 lower = upper = None
     scale: Any = None
     return Columns(factor, scale, lower, upper, free if len(free) else None)
+
+
+def _sharded(value: Any) -> bool:
+    return is_spread(value) and not is_tracer(value) and value.ndim == 2
+
+
+def _checked(value: Any, names: tuple[str, ...] | None, most: float) -> Any:
+    """Finite numbers. A sharded matrix stays where it is."""
+    if not _sharded(value):
+        return arrays.finite("X", arrays.numbers("X", value), names, most)
+    if jnp.iscomplexobj(value):
+        raise ValueError(f"X must hold real numbers, but it holds {value.dtype} values")
+    X = automatic(value)
+    if staging():
+        return X
+    mesh = jax.typeof(X).sharding.mesh
+    with jax.enable_x64(X.dtype.itemsize == 8), jax.sharding.use_abstract_mesh(mesh):
+        sizes = np.asarray(on_host(_sizes(X)), float)
+    if not (fine := sizes < most).all():
+        raise ValueError(
+            f"X must be finite and small enough to square, unlike column {fine.argmin()}"
+        )
+    return X
+
+
+@jax.jit
+def _sizes(X: jax.Array) -> jax.Array:
+    return jnp.abs(X).sum(0, float)
 
 
 def _pair(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.base.control import is_tracer
-from jaxreg.inputs import arrays, frames
+from jaxreg.inputs import arrays, frames, memory
 from jaxreg.inputs.metric import read_metric
 from jaxreg.inputs.request import Request
 from jaxreg.inputs.response import essentials, strata
@@ -37,6 +37,9 @@ def read_scheme(
         _check_approximable(job)
     frames.check_aligned(X, folds=folds)
     found = _folds(folds if call.fold_ids is None else call.fold_ids, X, y, call, n_folds, seed)
+    rows = len(found) + len(weight) * bool(keep_predictions) * (job.data.outputs or 1)
+    size = 3 * 8 * rows * job.count * (call.targets or 1)
+    memory.check(size, "the folds' errors and predictions", "use fewer folds, lams or targets")
     return Scheme(
         folds=found,
         metric=read_metric(metric, job, found),

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.devices import is_spread
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
-from jaxreg.inputs import arrays, functions
+from jaxreg.inputs import arrays, functions, memory
 from jaxreg.inputs.boundary import Boundary, boundary_with, wants_bar
 from jaxreg.inputs.data import read_columns, read_weight
 from jaxreg.inputs.encoding import Encoding
@@ -107,6 +108,9 @@ def request(
         columns = columns.replace(free=np.arange(p))
     if blends is not None and (not plan.gaussian or plan.general or plan.dense or plan.bounded):
         raise ValueError("blend needs the Gaussian loss, a built-in sparse penalty, and no bounds")
+    if not edge.traced and (folding is None or folding.keep_path or joint or y.ndim == 1):
+        size = 2 * 8 * count * np.size(blends) * p * (y.size // n)  # the parts, and their stack
+        memory.check(size, "the path's coefficients", "use fewer lams, or fewer targets at a time")
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
     resolution = np.finfo(
         np.float32 if edge.result == source.like.dtype == np.float32 else float
@@ -122,7 +126,7 @@ def request(
     layout = Layout(x_shift, y_shift, columns, resolution, centred, _flag(options, "standardize"))
     edge = edge.replace(bar=wants_bar(options.get("progress")))
     data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
-    data = data.replace(counts=source.counts, joint=joint, outputs=outputs)
+    data = data.replace(counts=source.counts, sharded=is_spread(X), joint=joint, outputs=outputs)
     job = Job(data, family, simplest, lams, limits, plan, count, blends)
     if is_tracer(X) and job.tall:  # second moments read X once, in blocks
         job = job.replace(data=data.replace(X=X.astype(edge.work), unshifted=True))

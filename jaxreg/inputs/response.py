@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.inputs import arrays
 from jaxreg.model.cox import Cox
 from jaxreg.model.custom import CustomLoss
@@ -99,7 +99,7 @@ def _shaped(y: Any, n: int) -> Any:
 
 def _classes(family: Family, value: Any, n: int) -> tuple[Any, tuple[Any, ...]]:
     """y as 0 and 1, in a column for each class if it is multinomial, and the sorted labels."""
-    y = _shaped(value if is_tracer(value) else np.asarray(value), n)
+    y = _shaped(known(value), n)
     if family.relative and y.ndim == 2:
         y = arrays.not_negative("y", arrays.finite("y", arrays.numbers("y", y)))
         if not is_tracer(y) and np.abs(y.sum(1) - 1).max() > 1e-6:

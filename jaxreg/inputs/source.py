@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.inputs import frames
+from jaxreg.inputs import frames, memory
 from jaxreg.inputs.data import read_design
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.inputs.options import Options
@@ -43,6 +43,9 @@ def read_source(
         return Source(None, like, rows.X, rows.y, rows.weight, None, *labels, rows.counts, ids)
     weight, offset = options.get("sample_weight"), options.get("offset")
     frames.check_aligned(X, y=y, sample_weight=weight, offset=offset)
+    if isinstance(X, np.ndarray):
+        advice = "the Gaussian loss can read it in one pass, from batches or a memory map"
+        memory.check(8 * X.size, "a working copy of X", f"{advice}. Otherwise use fewer rows")
     matrix, encoding = read_design(X, intercept)
     names = frames.column_names("y", y)
     return Source(X, matrix, matrix, y, weight, offset, encoding, names, offset is not None)

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxreg.base.control import is_tracer
-from jaxreg.inputs import arrays
+from jaxreg.inputs import arrays, memory
 from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.options import Options
 from jaxreg.model.curvature import Partition
@@ -36,7 +36,8 @@ def read_plan(
     if solver == "auto" and tall and unpenalized and options.get("blend") is None:
         penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
     bounded, gaussian = columns.lower is not None, isinstance(family, Gaussian) and not shared
-    plan = Plan(solver, _kind(penalty), bounded, edge.traced, edge.platform == "cpu", gaussian)
+    cpu, room = by_device(edge)
+    plan = Plan(solver, _kind(penalty), bounded, edge.traced, cpu, gaussian, room)
     if plan.general and solver not in GENERAL_SOLVERS:
         raise ValueError(f"solver={solver!r} cannot take your own penalty: use 'auto'")
     if not gaussian and solver in ("svd", "homotopy"):
@@ -46,6 +47,13 @@ def read_plan(
     if solver == "homotopy" and plan.kind != "lasso":
         raise ValueError("solver='homotopy' solves only the lasso: use solver='auto'")
     return plan, penalty
+
+
+def by_device(edge: Boundary) -> tuple[bool, int]:
+    """Whether to plan for a CPU, and the room for a batch: its caches, or else device memory."""
+    if edge.platform == "cpu":
+        return True, 2**22
+    return False, memory.capacity(edge.first_device) // 512
 
 
 def read_limits(tol: Any, max_iter: Any, max_features: Any, edge: Boundary) -> Limits:

@@ -17,12 +17,13 @@ from jaxreg.selection.folds import shuffled_ids
 
 
 class Folding(NamedTuple):
-    """The arguments of `cv` that one pass must know beforehand."""
+    """The arguments of `cv` that must be known before X is read."""
 
     folds: Any = None
     seed: Any = 0
     metric: Any = None
     keep_predictions: Any = False
+    keep_path: Any = False
 
 
 def streamed(X: Any, y: Any, gaussian: bool, options: Options, how: Folding) -> Moments | None:

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from jaxreg.base.control import is_tracer, known, namespace
+from jaxreg.base.control import known, namespace
+from jaxreg.base.devices import on_auto_axes
 from jaxreg.base.numerics import dot
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays, frames
@@ -80,6 +81,7 @@ class Linear(Report):
         nonzero = abs(self.coef) > 0
         return nonzero.any(-1).sum(-1) if self.n_outputs else nonzero.sum(self._column_axis)
 
+    @on_auto_axes
     def predict(
         self, X: Any, *, offset: Any = None, kind: Literal["response", "link", "class"] = "response"
     ) -> Values:
@@ -98,8 +100,10 @@ class Linear(Report):
         coef, level, centre = known(self.coef), known(self.level), known(self.centre)
         coef = namespace(coef).moveaxis(coef, self._column_axis, 0)
         if edge.traced:
-            X, shift = (X, 0) if is_tracer(X) else edge.shifted(X)
+            X, shift = (X, 0) if isinstance(X, jax.Array) else edge.shifted(X)
             eta = dot(X + (shift - centre), coef.reshape(p, -1))
+        elif edge.mesh:
+            eta = edge.run(_centred_product, X, centre, coef.reshape(p, -1))
         else:
             eta = np.subtract(X, centre, dtype=np.float64) @ coef.reshape(p, -1)
         eta = eta.reshape(len(X), *level.shape) + level
@@ -171,6 +175,11 @@ class Linear(Report):
     def _printable(self) -> bool:
         leaves = jax.tree.leaves((self.coef, self.centre))
         return len(leaves) == 2 and all(map(is_concrete, leaves)) and self.centre.ndim == 1
+
+
+@jax.jit
+def _centred_product(X: Values, centre: Values, coef: Values) -> Values:
+    return dot(X - centre, coef)
 
 
 @partial(jax.jit, static_argnames="loss")

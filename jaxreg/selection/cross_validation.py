@@ -118,7 +118,8 @@ def fold_moments(job: Job, scheme: Scheme) -> moments.Summary | None:
     (n, p), count = data.X.shape, len(folds)
     entries = count * p * ((p if job.tall else 1) + data.y.size // n)
     small = entries <= n * p or (count <= 32 and entries <= 2**28)
-    if folds.train is not None or scheme.by_leverage or scheme.approximate or not small:
+    unneeded = scheme.by_leverage or scheme.approximate
+    if folds.train is not None or data.sharded or unneeded or not small:
         return None
     return moments.summarize_blocks(data, folds.test, job.tall)
 

@@ -87,6 +87,8 @@ def _eta(
     family: Family, data: Data, scaling: Scaling, found: Solution, rows: Array | None
 ) -> Array:
     """The linear predictors (L, K, rows), for y as the core holds it."""
+    if data.sharded and rows is not None:
+        return take(_eta(family, data, scaling, found, None), rows, -1)
     eta = Rows(data.rows(rows), data.weight, scaling.x_centre, scaling.unit).predict(found.coef)
     eta += scaling.y_centre if found.level is None else found.level[..., None]
     if not family.has_level:  # predictions are about X = 0

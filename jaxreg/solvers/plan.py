@@ -17,13 +17,12 @@ Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
-_BATCH_ENTRIES = 2**22  # the size that a batch's largest array may have
-
 
 class Plan(Record):
     """What is known about a job before any arithmetic.
 
     `gaussian` is for plain least squares. `singly` keeps folds and targets out of `vmap`.
+    `room` is the number of entries that a batch's largest array may have.
     """
 
     solver: Solver = static()
@@ -32,6 +31,7 @@ class Plan(Record):
     traced: bool = static()
     cpu: bool = static()
     gaussian: bool = static()
+    room: int = static()
     singly: bool = static(default=False)
 
     @property
@@ -71,7 +71,7 @@ class Plan(Record):
         """
         in_step = self.closed_form or self.general or self.solver in ("ista", "fista")
         together = (in_step or not self.cpu) and not self.singly
-        return max(1, _BATCH_ENTRIES // entries) if together else 1
+        return max(1, self.room // entries) if together else 1
 
     def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """The stages for `count` lambdas. Each takes over where the one before gives up."""

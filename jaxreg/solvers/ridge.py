@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base import devices
 from jaxreg.base.control import when
 from jaxreg.base.numerics import dot, eps, inner, ratio, root, take
 from jaxreg.base.tree import Record
@@ -187,7 +188,7 @@ def _svd(Z: Array, stretch: Array, blur: Array) -> tuple[Array, Array, Array]:
     judged against the rounding in its own columns, so units do not decide the rank.
     """
     order = jnp.argsort(-stretch)
-    U, d, V = jnp.linalg.svd(take(Z * stretch, order, 1), full_matrices=False)
+    U, d, V = devices.svd(take(Z * stretch, order, 1))
     V = take(V, jnp.argsort(order), 1)
     rounding = (blur + 4 * eps(d) * max(Z.shape) ** 0.5) * stretch
     rounding = jnp.where(stretch > 0, rounding, 2 * rounding.max())

@@ -185,3 +185,17 @@ def test_a_large_array_is_read_whole():
     X, y = problem((2**21 + 1, 2))
     truth = np.linalg.lstsq(X - X.mean(0), y - y.mean())[0]
     close(jaxreg.fit(np.asfortranarray(X), y, jaxreg.Ridge(), 0).coef, truth)
+
+
+def test_what_cannot_fit_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr("jaxreg.inputs.memory.capacity", lambda _: 10**8)
+    (X, Y), huge = problem((200, 500), targets=(400,)), np.broadcast_to(1.0, (10**7, 100))
+    for message, call in {
+        "copy of X would take 8.0 GB": lambda: jaxreg.fit(huge, huge[:, 0], Lasso(), 1),
+        "coefficients would take 0.3 GB.*fewer lams": lambda: jaxreg.path(X, Y, Lasso()),
+        "coefficients": lambda: jaxreg.cv(X, Y, Lasso(), keep_path=True),
+        "folds' errors": lambda: jaxreg.cv(X, Y, jaxreg.Ridge(), folds="loo"),
+        "moments of 900 columns": lambda: jaxreg.moments(X, Y),
+    }.items():
+        with pytest.raises(MemoryError, match=message):
+            call()

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.solvers.plan import Plan
 from tests.truth import PENALTIES, TALL, WIDE, close, problem, slow, violation
 
 
@@ -100,7 +99,7 @@ def test_max_features(penalty, shape, x64):
 def test_the_accelerator_plan_gives_the_same_answer(shape, monkeypatch):
     X, y = problem(shape)
     expected = jaxreg.cv(X, y, jaxreg.Lasso(), 30, folds=4)
-    monkeypatch.setattr("jaxreg.inputs.strategy.Plan", lambda *args: Plan(*args).replace(cpu=False))
+    monkeypatch.setattr("jaxreg.inputs.strategy.by_device", lambda _: (False, 2**26))
     cv = jaxreg.cv(X, y, jaxreg.Lasso(), 30, folds=4)
     close(cv.fold_errors, expected.fold_errors)
     assert (cv.path.n_iter != expected.path.n_iter).any()
