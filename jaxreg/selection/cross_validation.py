@@ -1,5 +1,6 @@
 """Cross-validation: every fold is a weight vector over the same X."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,11 +11,13 @@ from jax import Array
 
 from jaxreg.base.control import each, known, namespace, pick, together, when
 from jaxreg.base.derivatives import with_derivatives
+from jaxreg.base.numerics import eps
+from jaxreg.base.threads import in_order
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
 from jaxreg.design.forms import Rows
 from jaxreg.design.training import Training
-from jaxreg.selection import approximate, leave_one_out, paths, rules, scoring
+from jaxreg.selection import approximate, leave_one_out, paths, rotated, rules, scoring
 from jaxreg.selection.folds import Folds
 from jaxreg.selection.metrics import BY_FOLD, Measure, pool
 from jaxreg.selection.model import Job, Model, prepare
@@ -147,11 +150,15 @@ def refits(
         rows = folds.training_weight(weight, k)
         own = job.replace(lams=_per_row(job.lams, weight, rows)) if scheme.summed else job
         model = prepare(own, rows, summary)
-        return model.per_target(partial(_held_out, scheme, *pick((folds.test, init), k)))
+        test, start = pick((folds.test, init), k)
+        quick = _by_rotation(scheme, test, model) if rotated.pays(job) else None
+        return quick or model.per_target(partial(_held_out, scheme, test, start))
 
     entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
     batch = job.plan.batch(entries) if data.targets is None else 1  # else the targets are batched
-    found = each(refit, count, traced=job.plan.traced, batch=batch)
+    large = job.plan.closed_form and data.y.size > job.plan.room  # and each fold copies y
+    with in_order() if large else nullcontext():
+        found = each(refit, count, traced=job.plan.traced, batch=batch)
     if scheme.keep_predictions:  # from (K, targets, m, ...) to (n, targets, ...)
         values = found.predictions if data.targets is None else found.predictions.swapaxes(1, 2)
         found = found.replace(predictions=folds.by_row(values, data.weight))
@@ -209,6 +216,15 @@ def _held_out(scheme: Scheme, rows: Array, init: Array | None, model: Model) -> 
     return Rounds(
         errors, found.gap, predictions if predictions is None else predictions.swapaxes(0, 1), coef
     )
+
+
+def _by_rotation(scheme: Scheme, rows: Array, model: Model) -> Rounds | None:
+    """The same for all targets at once, unless their gaps' bounds are too loose to trust."""
+    shared = rotated.basis(model.training, model.spectrum, rows)
+    score = partial(rotated.on_fold, scheme.metric, shared, rows, scheme.keep_predictions)
+    errors, predictions, gap = model.per_target(score)
+    found = Rounds(errors, gap, predictions if predictions is None else predictions.swapaxes(1, 2))
+    return found if np.all(gap <= np.minimum(model.job.limits.tol, eps(gap))) else None
 
 
 @jax.jit

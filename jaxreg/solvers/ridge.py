@@ -92,13 +92,19 @@ def coefficients(
     return b
 
 
-def solve(design: Rows | Moments, spectrum: Spectrum, l2: Array, rhs: Array) -> Array:
-    """Solve the normal equations for each row of rhs (m, p), with its own L2 weight (m,)."""
-    values, V, stretch, free = spectrum.values, spectrum.vectors, spectrum.stretch, spectrum.free
+def directions(design: Rows | Moments, spectrum: Spectrum) -> Array:
+    """V' (r, p), with zeros past the rank."""
+    values, V, stretch = spectrum.values, spectrum.vectors, spectrum.stretch
     if V.shape[1] != len(stretch):
         assert isinstance(design, Rows)
         V = ratio(design.correlate(V) * stretch, root(values)[:, None])
-    V = V * (values > 0)[:, None]
+    return V * (values > 0)[:, None]
+
+
+def solve(design: Rows | Moments, spectrum: Spectrum, l2: Array, rhs: Array) -> Array:
+    """Solve the normal equations for each row of rhs (m, p), with its own L2 weight (m,)."""
+    values, stretch, free = spectrum.values, spectrum.stretch, spectrum.free
+    V = directions(design, spectrum)
 
     def penalized(c: Array) -> Array:
         along = inner(c * stretch, V)

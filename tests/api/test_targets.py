@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.selection import cross_validation
+from jaxreg.solvers import ridge
 from tests.truth import PENALTIES, TALL, WIDE, close, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
@@ -50,3 +52,42 @@ def test_shared_lambdas_in_any_order():
     alone = jaxreg.cv(X, Y[:, 1], jaxreg.Ridge(), lams, folds=3)
     close(cv.fold_errors[..., 1], alone.fold_errors)
     close(cv.path.shrinkage[..., 1], alone.path.shrinkage)
+
+
+@pytest.mark.parametrize(
+    ("shape", "lams", "options"),
+    [
+        ((41, 6), [1.0, 0.1, 1e-3], {"sample_weight": np.arange(41) % 4, "offset": np.ones(41)}),
+        (
+            (21, 300),
+            [10.0, 1.0, 0.1],
+            {"penalty_factor": np.geomspace(0.1, 10, 300), "metric": "mae"},
+        ),
+        ((41, 6), [1.0, 0.1, 0.0], {"fit_intercept": False}),
+    ],
+)
+def test_ridge_on_many_targets_is_scored_without_their_coefficients(
+    shape, lams, options, monkeypatch
+):
+    (X, Y), by_rotation, taken = problem(shape, targets=(16,)), cross_validation._by_rotation, []
+
+    def run(stand_in):
+        monkeypatch.setattr(cross_validation, "_by_rotation", stand_in)
+        return jaxreg.cv(X, Y, jaxreg.Ridge(), lams, folds=4, keep_predictions=True, **options)
+
+    def watched(*args):
+        taken.append(found := by_rotation(*args))
+        return found
+
+    quick, plain = run(watched), run(lambda *_: None)
+    assert [found is not None for found in taken] == [0 not in lams] * 4
+    close(quick.fold_errors, plain.fold_errors)
+    close(quick.predictions, plain.predictions)
+    assert quick.converged.all()
+
+
+def test_a_wrong_decomposition_shows_in_the_bound(monkeypatch):
+    (X, Y), directions = problem((43, 6), targets=(16,)), ridge.directions
+    monkeypatch.setattr(ridge, "directions", lambda *args: 1.001 * directions(*args))
+    found = jaxreg.cv(X, Y, jaxreg.Ridge(), [1.0, 0.1], folds=4)
+    close(found.error[:, 3], jaxreg.cv(X, Y[:, 3], jaxreg.Ridge(), [1.0, 0.1], folds=4).error)
