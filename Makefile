@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench device
 
 demo: .venv/installed
 	.venv/bin/python -m jaxreg
@@ -19,6 +19,12 @@ docs: .venv-dev/installed
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
+
+device: .venv-dev/installed
+	.venv-dev/bin/pip install -q -e '.[bench$(EXTRA:%=,%)]'
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(MAKE) test
+	.venv-dev/bin/python benchmarks/run.py $(ARGS)
+	.venv-dev/bin/python benchmarks/scale.py
 
 # .venv holds the package alone, and .venv-NAME adds the extra NAME.
 .venv/installed .venv-dev/installed .venv-bench/installed: pyproject.toml

@@ -38,6 +38,8 @@ nav:
       - tuning.md
       - transformations.md
       - custom.md
+      - large-data.md
+      - devices.md
       - sklearn.md
       - migrating.md
   - How it works:

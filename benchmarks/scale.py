@@ -50,8 +50,9 @@ def on_device(n=1_000_000, p=2000):
     """For an accelerator: float32, with the data already there. The second call is timed."""
     X = jax.random.normal(jax.random.key(0), (n, p))
     y = X[:, :20].sum(1) + 3 * jax.random.normal(jax.random.key(1), (n,))
-    jaxreg.cv(X, y, jaxreg.Lasso())
-    return lambda: jaxreg.cv(X, y, jaxreg.Lasso())
+    run = jax.jit(lambda X, y: jaxreg.cv(X, y, jaxreg.Lasso()))
+    jax.block_until_ready(run(X, y))
+    return lambda: jax.block_until_ready(run(X, y))
 
 
 JOBS = {job.__name__: job for job in (stream, memory_map, targets, on_device)}

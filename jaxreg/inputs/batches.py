@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import mmap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -155,7 +155,12 @@ def names(value: Any) -> list[str]:
 
 
 def _split(item: Any, named: dict[str, Any]) -> Batch:
-    if isinstance(item, tuple | list) and len(item) in (2, 3) and not named:
+    if (
+        isinstance(item, tuple | list)
+        and len(item) in (2, 3)
+        and isinstance(item[0], Sized)
+        and not named
+    ):
         return Batch(_table(item[0]), *item[1:])
     frame = frames.as_frame("X", _table(item))
     if frame is None or "y" not in named:

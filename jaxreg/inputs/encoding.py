@@ -89,7 +89,7 @@ class Encoding:
         if not (keyed or isinstance(value, Mapping)):
             return self.spread(value)
         entries = np.full(len(self.labels), default, object)
-        places = {label: j for j, label in enumerate(self.labels)} if self.library else {}
+        places = {label: j for j, label in enumerate(self.labels)}
         for key, entry in value.items():
             key = str(key) if str(key) in places else key
             for j in [places[key]] if key in places else np.flatnonzero(self.columns(name, [key])):

@@ -1,6 +1,7 @@
 """Data frames of any library, as matrices of numbers."""
 
 import collections
+import decimal
 import itertools
 import numbers
 import re
@@ -113,9 +114,7 @@ def _labelled(frame: nw.DataFrame[Any], known: Collection[int] = ()) -> dict[int
             found[position] = series
         elif dtype.is_temporal():
             raise ValueError(f"X's column {name!r} holds dates or times: make numbers of them")
-        elif dtype != nw.Object or not all(
-            isinstance(x, numbers.Number | np.bool_) for x in series
-        ):
+        elif not _holds_numbers(series):
             kinds = sorted({type(x).__name__ for x in series.to_list()})
             raise ValueError(
                 f"X's column {name!r} must hold numbers or text, not {' and '.join(kinds)}"
@@ -132,6 +131,14 @@ def _types(frame: nw.DataFrame[Any]) -> list[Any]:
 
 def _is_number(dtype: Any) -> bool:
     return dtype.is_numeric() or isinstance(dtype, nw.Boolean)
+
+
+def _holds_numbers(series: nw.Series[Any]) -> bool:
+    """For types that narwhals does not know, such as Python objects and pandas' sparse columns."""
+    values = series.to_numpy()
+    if values.ndim > 1 or values.dtype.kind != "O":
+        return values.ndim == 1 and values.dtype.kind in "fiub"
+    return all(isinstance(x, numbers.Real | decimal.Decimal | np.bool_) for x in values)
 
 
 def _levels(series: nw.Series[Any], partial: bool) -> tuple[Any, ...]:
@@ -192,10 +199,13 @@ def _matrix(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
 def _numeric(frame: nw.DataFrame[Any]) -> np.ndarray:
     """The values, column after column as the library holds them."""
     native = frame.to_native()
-    if frame.implementation.is_pyarrow():
-        values = np.array([column.to_numpy() for column in native.columns]).T
-    else:
+    if not frame.implementation.is_pyarrow():
         values = native.to_numpy()
+    elif len(frame) and all(dtype.is_float() for dtype in _types(frame)):  # in one call
+        (batch,) = native.combine_chunks().to_batches()
+        values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    else:
+        values = frame.to_numpy()
     if values.dtype.kind in "fiub":
         return values
     return frame.select(nw.all().cast(nw.Float64)).to_numpy()

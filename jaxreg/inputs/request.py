@@ -112,9 +112,8 @@ def request(
         size = 2 * 8 * count * np.size(blends) * p * (y.size // n)  # the parts, and their stack
         memory.check(size, "the path's coefficients", "use fewer lams, or fewer targets at a time")
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
-    resolution = np.finfo(
-        np.float32 if edge.result == source.like.dtype == np.float32 else float
-    ).eps
+    single = edge.result == source.like.dtype == np.float32
+    resolution = np.finfo(np.float32 if single else float).eps
 
     shifted, x_shift = edge.shifted(X, weight)
     for kind, present in essentials(family, y.T, classes).items():

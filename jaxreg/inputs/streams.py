@@ -31,8 +31,7 @@ def streamed(X: Any, y: Any, gaussian: bool, options: Options, how: Folding) -> 
     if isinstance(X, np.memmap):
         worthwhile = X.ndim == 2 and len(X) > 20 * X.shape[1] and np.size(y) < 20 * len(X)
         traced = any(map(is_tracer, (y, how.folds, *options.values())))
-        by_row = how.folds is None or _is_count(how.folds) or hasattr(how.folds, "__array__")
-        if not worthwhile or traced or not by_row or _obstacle(gaussian, how):
+        if not worthwhile or traced or _obstacle(gaussian, how) or not _few(how.folds, len(X)):
             return None
     elif not (isinstance(X, Moments) or in_batches(X, y)):
         return None
@@ -93,6 +92,13 @@ def _checked(given: Batch, count: int, seed: int) -> Batch:
         None if offset is None else offsets(offset, shape),
         shuffled_ids(n, count, seed) if count > 1 else None if ids is None else np.ravel(ids),
     )
+
+
+def _few(folds: Any, n: int) -> bool:
+    """Whether the folds partition the rows, and are few enough to keep moments for each."""
+    if hasattr(folds, "__array__"):
+        return arrays.labels("folds", folds, n, "rows").max() < 100
+    return folds is None or (_is_count(folds) and folds <= 100)
 
 
 def _is_count(folds: Any) -> bool:

@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
 from jaxreg.api.assemble import arrange, build_path
-from jaxreg.inputs import arrays, frames
+from jaxreg.inputs import arrays, frames, memory
 from jaxreg.inputs.data import read_design
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.inputs.folds import read_scheme
@@ -39,7 +39,10 @@ def checked(estimator: Any, X: Any, reset: bool) -> Any:
     if frames.as_frame("X", X) is not None:
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
     X = validate_data(estimator, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
-    return X.toarray() if scipy.sparse.issparse(X) else X
+    if scipy.sparse.issparse(X):
+        memory.check(2 * 8 * math.prod(X.shape), "X, made dense,", "use scikit-learn's own class")
+        return X.toarray()
+    return X
 
 
 def required(estimator: Any, y: Any) -> Any:
@@ -83,9 +86,9 @@ class Task:
         estimator._validate_params()
         y = check_array(required(estimator, y), ensure_2d=False, input_name="y")
         X = checked(estimator, X, reset=True)
-        X, encoding = (
-            (X, Encoding(range(X.shape[1]))) if isinstance(X, np.ndarray) else read_design(X)
-        )
+        encoding = Encoding(range(X.shape[1]))
+        if not isinstance(X, np.ndarray):
+            X, encoding = read_design(X)
         if encoding.factors:
             name = encoding.terms[encoding.factors[0][0]]
             raise ValueError(f"X's column {name!r} holds labels: use PenalizedRegressor")
@@ -130,12 +133,12 @@ class Task:
         )
         path = build_path(call, estimates, overall)
         _warn(call, scores.gap, path.gap)
-        by_fold = {
-            name: arrange(call, getattr(scores, name), 1) for name in ("fold_errors", "predictions")
-        }
-        return scores.replace(lams=arrange(call, scores.lams), **by_fold), call.boundary.deliver(
-            path
+        scores = scores.replace(
+            lams=arrange(call, scores.lams),
+            fold_errors=arrange(call, scores.fold_errors, 1),
+            predictions=arrange(call, scores.predictions, 1),
         )
+        return scores, call.boundary.deliver(path)
 
     def store(self, fit: Fit) -> None:
         """Set `coef_` and `intercept_`."""

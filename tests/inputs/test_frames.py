@@ -105,6 +105,10 @@ def test_indicators_span_the_group_means(rows, intercept):
 def test_numbers_in_any_type():
     frame = pd.DataFrame({"o": [True, False], "d": [decimal.Decimal("1.5"), 2]}, dtype=object)
     assert read_design(frame.assign(i=pd.array([1, 2])))[0].tolist() == [[1, 1.5, 1], [0, 2, 2]]
+    odd = pd.DataFrame({("s", 1): pd.arrays.SparseArray([0.0, 3]), ("h", 2): np.float16([1, 2])})
+    assert read_design(odd)[0].tolist() == [[0, 1], [3, 2]]
+    chunked = pa.concat_tables([pa.table({"a": np.float32([k]), "b": [k + 0.5]}) for k in (1, 2)])
+    assert read_design(chunked)[0].tolist() == [[1, 1.5], [2, 2.5]]
     assert read_design(FRAME[["a", "city"]].astype({"a": "float32"}))[0].dtype == np.float32
 
 

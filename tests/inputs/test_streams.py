@@ -138,6 +138,7 @@ def test_memory_does_not_grow_with_the_rows():
         ((X, X), "y has 6 targets"),
         ((X, y, -y), "sample_weight must not be negative"),
         (X, "must be a tuple"),
+        ([1.0, 2.0], "must be a tuple"),
     ],
 )
 def test_a_bad_batch_is_numbered(bad, message):
