@@ -1,11 +1,11 @@
 """From the core's arrays to results, with a warning where an answer is not certified."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from jaxreg.base.control import namespace
+from jaxreg.base.warn import warn
 from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.request import Request
 from jaxreg.results.path import Path
@@ -67,22 +67,19 @@ def build_path(call: Request, estimates: Estimates, overall: Overall, reorder: b
 def warn_unconverged(call: Request, *gaps: Any) -> None:
     """Warn the verb's caller, unless the call is traced."""
     hint = _NO_MINIMUM if call.job.loss.likelihood else ""
-    warn_beyond(call.boundary, call.job.limits, call.job.plan.solver, gaps, 4, hint)
+    warn_beyond(call.boundary, call.job.limits, call.job.plan.solver, gaps, hint)
 
 
-def warn_beyond(
-    edge: Boundary, limits: Limits, solver: str, gaps: Any, stacklevel: int = 3, hint: str = ""
-) -> None:
+def warn_beyond(edge: Boundary, limits: Limits, solver: str, gaps: Any, hint: str = "") -> None:
     """The same, for a call that is not a regression."""
     if edge.traced:
         return
     if failed := sum(np.count_nonzero(~(gap <= limits.tol)) for gap in gaps):
         worst = np.max([np.max(gap) for gap in gaps])
         advice = " or tol" if solver == "auto" else ", or use solver='auto'"
-        warnings.warn(
+        warn(
             f"{failed} of {sum(gap.size for gap in gaps)} fits did not converge: the worst gap is "
             f"{worst:.1e} and tol is {limits.tol:.1e}. See `converged` and `gap`; "
             f"raise max_iter{advice}{hint}",
             ConvergenceWarning,
-            stacklevel=stacklevel,
         )

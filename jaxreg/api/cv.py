@@ -1,6 +1,5 @@
 """`cv`: choosing lambda by cross-validation."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from jaxreg.api.assemble import arrange, build_path, warn_unconverged
 from jaxreg.base.devices import on_auto_axes
+from jaxreg.base.warn import warn
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import grid, request
@@ -148,4 +148,4 @@ def _warn_if_falling(lams: Any, error: Any, default_grid: bool) -> None:
         worthwhile = slope > np.maximum(0.01 * abs(error[..., end]), 1e-4 * abs(error).max(-1))
         if np.any(worthwhile & (error[..., end] == error.min(-1))):
             message = f"the error is still falling at the end of the grid: pass {way} lams"
-            warnings.warn(message, GridEdgeWarning, stacklevel=3)
+            warn(message, GridEdgeWarning)

@@ -43,6 +43,8 @@ def lars(
     check_names(options, (*_OPTIONS, "tol", "progress", *["bounds"] * drops))
     steps = arrays.limit("max_steps", max_steps, 0)
     call = request(X, y, Lasso(), np.ones(2), options).plain("lars")
+    if not call.job.plan.decomposable:
+        raise ValueError("X is sparse, and too large for the dense matrices of lars: use path")
     active, found = call.boundary.run(knot_path, call.job, drops=drops, max_steps=steps)
     path = build_path(call, *found)
     actions = tuple(

@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxreg.base.numerics import take
 from jaxreg.base.tree import Record, static
+from jaxreg.design.sparse import Sparse
 from jaxreg.model.term import Columns
 
 
@@ -27,7 +28,7 @@ class Layout(Record):
 
 
 class Data(Record):
-    """A checked and shifted data set: X (n, p), y (n,) or (T, n), and weights.
+    """A checked and shifted data set: X (n, p), dense or `Sparse`, y (n,) or (T, n), and weights.
 
     The rows of y are separate targets, unless they are `joint`: classes, targets that share a
     support, or time and event. `outputs` counts the linear predictors where there are several.
@@ -37,7 +38,7 @@ class Data(Record):
     Where the rows are stand-ins, `counts` (n,) says how many real ones each stands for.
     """
 
-    X: Array
+    X: Any
     y: Array
     weight: Array
     layout: Layout
@@ -53,7 +54,14 @@ class Data(Record):
         """The number of separate problems, or None if there is just one."""
         return len(self.y) if self.y.ndim == 2 and not self.joint else None
 
-    def rows(self, index: Array | None = None) -> Array:
-        """Some rows of the shifted X, or all of them."""
+    @property
+    def sparse(self) -> bool:
+        """Whether X is."""
+        return isinstance(self.X, Sparse)
+
+    def rows(self, index: Array | None = None) -> Any:
+        """Some rows of the shifted X, or all of them. Those of a sparse X must be distinct."""
+        if self.sparse:
+            return self.X if index is None else self.X.some_rows(index)
         X = self.X if index is None else take(self.X, index)
         return X - self.layout.x_shift if self.unshifted else X

@@ -1,7 +1,8 @@
 """One training set's X, weighted, centred and scaled to columns of unit length: call it Z.
 
 Solvers see only this interface. `Moments` holds Z'Z and never touches the rows again. `Rows`
-holds the shared X and applies the weights, centres and scales on the fly.
+holds the shared X and applies the weights, centres and scales on the fly. `SparseRows` does the
+same with a sparse X.
 """
 
 from typing import Any
@@ -12,6 +13,7 @@ from jax import Array
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import at, dot, inner, root, take
 from jaxreg.base.tree import Record
+from jaxreg.design.sparse import Sparse, by_products
 
 
 class Response(Record):
@@ -34,10 +36,17 @@ class Rows(Record):
     `residual` and `curvature` are linear in the weights, so a weight of 0 has its derivative.
     """
 
-    X: Array
+    X: Any
     weight: Array
     centre: Array
     unit: Array
+
+    sparse = False
+
+    @staticmethod
+    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array) -> "Rows":
+        """The form that suits X."""
+        return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -51,16 +60,20 @@ class Rows(Record):
 
     def dense(self) -> Array:
         """Z itself."""
-        return self.root_weight[:, None] * (self.X - self.centre) * self.unit
+        return self.root_weight[:, None] * self.unweighted()
+
+    def unweighted(self) -> Array:
+        """Z without the weights."""
+        return (self.X - self.centre) * self.unit
 
     def predict(self, b: Array) -> Array:
         """Z b without the weights, for b of shape (..., p)."""
         b = b * self.unit
-        return inner(b, self.X) - dot(b, self.centre)[..., None]
+        return self._forward(b) - dot(b, self.centre)[..., None]
 
     def gather(self, r: Array) -> Array:
         """Z'r without the weights, for r of shape (..., n)."""
-        return (dot(r, self.X) - r.sum(-1, keepdims=True) * self.centre) * self.unit
+        return (self._backward(r) - r.sum(-1, keepdims=True) * self.centre) * self.unit
 
     def times(self, b: Array) -> Array:
         """Z b."""
@@ -88,21 +101,55 @@ class Rows(Record):
     def take(self, index: Array) -> "Rows":
         """Some of the columns."""
         centre, unit = take(self.centre, index), take(self.unit, index)
-        return Rows(take(self.X, index, 1), self.weight, centre, unit)
+        return self.replace(X=self._columns(index), centre=centre, unit=unit)
 
     def gram(self) -> Array:
         """Z'Z."""
-        return weighted_gram((self.X - self.centre) * self.unit, self.weight)
+        return weighted_gram(self.unweighted(), self.weight)
 
     def as_rows(self) -> "Rows":
         """Itself."""
         return self
+
+    def _forward(self, b: Array) -> Array:
+        return inner(b, self.X)
+
+    def _backward(self, r: Array) -> Array:
+        return dot(r, self.X)
+
+    def _columns(self, index: Array) -> Array | Sparse:
+        return take(self.X, index, 1)
+
+
+class SparseRows(Rows):
+    """The same over a `Sparse` X."""
+
+    sparse = True
+
+    def unweighted(self) -> Array:
+        """Z without the weights, for decompositions whose factors are as large."""
+        return by_products(self.predict, len(self.unit), self.unit.dtype).T
+
+    def gram(self) -> Array:
+        """Z'Z."""
+        return by_products(self.curvature, len(self.unit), self.unit.dtype)
+
+    def _forward(self, b: Array) -> Array:
+        return self.X.times(b)
+
+    def _backward(self, r: Array) -> Array:
+        return self.X.columns.times(r)
+
+    def _columns(self, index: Array) -> Sparse:
+        return self.X.some_columns(index)
 
 
 class Moments(Record):
     """Z'Z, with a unit diagonal except for zeros at masked columns."""
 
     matrix: Array
+
+    sparse = False
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -12,7 +12,8 @@ from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data
-from jaxreg.design.forms import weighted_gram
+from jaxreg.design.forms import Rows, SparseRows, weighted_gram
+from jaxreg.design.sparse import Sparse
 
 
 class Summary(Record):
@@ -56,7 +57,7 @@ def summarize(data: Data, full: bool) -> Summary:
         counts = 1 if data.counts is None else data.counts
         return _summarize(data.rows(), data.y, data.weight, full, counts)
 
-    if count < 2 or data.sharded:
+    if count < 2 or data.sharded or data.sparse:
         return at_once(data)
     rows = jnp.arange(count * -(-n // count)).reshape(count, -1)
     merged = merge(summarize_blocks(data, rows, full), jnp.ones(count))
@@ -84,10 +85,12 @@ def merge(blocks: Summary, chosen: Array) -> Summary:
     )
 
 
-def _summarize(X: Array, y: Array, weight: Array, full: bool, counts: Any = 1) -> Summary:
-    def of_x(rows: tuple[Array, Array]) -> tuple[Array, Array]:
+def _summarize(X: Any, y: Array, weight: Array, full: bool, counts: Any = 1) -> Summary:
+    def of_x(rows: tuple[Any, Array]) -> tuple[Array, Array]:
         """Centring comes first: later, it would cancel."""
         X, weight = rows
+        if isinstance(X, Sparse):
+            return _of_sparse(X, weight, full)
         mean = _mean(X, weight)
         return mean, weighted_gram(X - mean, weight) if full else dot(weight, (X - mean) ** 2)
 
@@ -95,9 +98,20 @@ def _summarize(X: Array, y: Array, weight: Array, full: bool, counts: Any = 1) -
     y_mean = _mean(y.T, weight)
     y = y - y_mean[..., None]
     pull = y * weight
-    xy = dot(pull, X) - pull.sum(-1, keepdims=True) * x_mean
+    xy = Rows.of(X, weight, x_mean, jnp.ones_like(x_mean)).gather(pull)
     count = jnp.sum(counts * (weight > 0))
     return Summary(count, weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(pull * y, -1))
+
+
+def _of_sparse(X: Sparse, weight: Array, full: bool) -> tuple[Array, Array]:
+    """A second pass makes a constant's mean exact."""
+    mean = ratio(X.columns.times(weight), weight.sum())
+    mean += jax.lax.stop_gradient(ratio(X.powers(weight, mean, 1), weight.sum()))
+    squares = X.powers(weight, mean, 2)
+    if not full:
+        return mean, squares
+    gram = SparseRows(X, weight, mean, jnp.ones_like(mean)).gram()
+    return mean, jnp.where(jnp.eye(len(mean), dtype=bool), squares, (gram + gram.T) / 2)
 
 
 def _mean(X: Array, weight: Array) -> Array:

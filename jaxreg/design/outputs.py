@@ -12,6 +12,7 @@ from jax import Array
 from jaxreg.base.numerics import dot, eps, inner, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Moments, Rows
+from jaxreg.design.sparse import by_products, place
 from jaxreg.model.losses import Misfit
 
 
@@ -21,6 +22,8 @@ class Picked(Record):
     Z: Array
     output: Array
     count: int = static()
+
+    sparse = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -49,6 +52,10 @@ class Picked(Record):
         """With every column divided by a number."""
         return self.replace(Z=self.Z / by)
 
+    def squares(self, weights: Array) -> Array:
+        """Each column's sum of squares, with its output's weights (K, n)."""
+        return jnp.sum(self.Z**2 * take(weights, self.output), 1)
+
     def _correlate(self, r: Array) -> Array:
         return inner(r, self.Z)
 
@@ -72,6 +79,11 @@ class Outputs(Record):
         n, p = self.rows.shape
         return self.count * n, self.count * (p + self.intercept)
 
+    @property
+    def sparse(self) -> bool:
+        """Whether X is."""
+        return self.rows.sparse
+
     def split(self, b: Array) -> tuple[Array, Array]:
         """The coefficients (..., K, p) on `rows`, and the intercepts (..., K)."""
         b, p = self.gain * b.reshape(*b.shape[:-1], self.count, -1), self.rows.shape[1]
@@ -93,12 +105,17 @@ class Outputs(Record):
         found = self.rows.gather(r.reshape(-1, r.shape[-1]))
         return self.gain * self.join(found.reshape(*r.shape[:-1], -1), r.sum(-1))
 
-    def take(self, index: Array) -> Picked:
-        """Some of the entries."""
+    def take(self, index: Array) -> Any:
+        """Some of the entries: `Picked`, or `Within` the columns that they use if X is sparse."""
         p = self.rows.shape[1]
         output, column = jnp.divmod(jnp.minimum(index, self.shape[1] - 1), p + self.intercept)
         some = self.rows.take(column)
-        Z = jnp.where(column < p, (some.X - some.centre) * some.unit, 1)
+        if self.sparse:
+            fewer, size = self.replace(rows=some), len(index)
+            column = jnp.where(column < p, take(place(column, p), column), size)
+            output = jnp.where(index < self.shape[1], output, self.count)
+            return Within(fewer, output * (size + self.intercept) + column)
+        Z = jnp.where(column < p, some.unweighted(), 1)
         return Picked(self.gain * Z.T, output, self.count)
 
     def picked(self) -> Picked:
@@ -109,15 +126,66 @@ class Outputs(Record):
         """With every column divided by a number."""
         return self.replace(gain=self.gain / by)
 
+    def squares(self, weights: Array) -> Array:
+        """Each column's sum of squares, with its output's weights (K, n)."""
+        if not self.sparse:
+            return self.picked().squares(weights)
+        sums = self.rows.X.powers(weights, self.rows.centre, 2) * self.rows.unit**2
+        return self.gain**2 * self.join(sums, weights.sum(-1))
 
-def in_float32(design: Outputs | Picked, index: Array) -> "_Within | _BothWays":
+
+class Within(Record):
+    """The entries `index` of b, with the others at zero, by products with all of `whole`."""
+
+    whole: Outputs
+    index: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The sizes of eta and of b."""
+        return self.whole.shape[0], len(self.index)
+
+    @property
+    def sparse(self) -> bool:
+        """Whether X is."""
+        return self.whole.sparse
+
+    @property
+    def count(self) -> int:
+        """The number of outputs."""
+        return self.whole.count
+
+    def predict(self, b: Array) -> Array:
+        """The linear predictors (..., K, n)."""
+        own = place(self.index, self.whole.shape[1])
+        return self.whole.predict(jnp.where(own < 0, 0, take(b, own, -1)))
+
+    def gather(self, r: Array) -> Array:
+        """The transpose of `predict`."""
+        return take(self.whole.gather(r), self.index, -1)
+
+    def take(self, index: Array) -> "Within":
+        """Some of the entries."""
+        outside = self.whole.shape[1]
+        return self.whole.take(jnp.where(index < len(self.index), take(self.index, index), outside))
+
+    def shrunk(self, by: Array) -> "Within":
+        """With every column divided by a number."""
+        return self.replace(whole=self.whole.shrunk(by))
+
+    def squares(self, weights: Array) -> Array:
+        """Each column's sum of squares, with its output's weights (K, n)."""
+        return take(self.whole.squares(weights), self.index)
+
+
+def in_float32(design: Outputs | Picked, index: Array) -> "Within | _BothWays":
     """The entries `index`, in the form that is quickest for many products with blocks (B, s)."""
 
     def cast(tree: Any) -> Any:
         return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype.kind == "f" else x, tree)
 
     if isinstance(design, Outputs) and len(index) * design.count > design.shape[1]:
-        return _Within(cast(design), index)
+        return Within(cast(design), index)
     part = cast(design.take(index))
     return _BothWays(part.Z, part.output, part.count, jax.lax.optimization_barrier(part.Z.T))
 
@@ -131,20 +199,6 @@ class _BothWays(Picked):
         return dot(r, self.transposed)
 
 
-class _Within(Record):
-    """The entries `index` of b, with the others at zero, by products with all of X."""
-
-    whole: Outputs
-    index: Array
-
-    def predict(self, b: Array) -> Array:
-        zeros = jnp.zeros((len(b), self.whole.shape[1]), b.dtype)
-        return self.whole.predict(zeros.at[:, self.index].set(b, mode="drop"))
-
-    def gather(self, r: Array) -> Array:
-        return take(self.whole.gather(r), self.index, 1)
-
-
 class Local(Record):
     """The loss's Hessian at `eta` (K, n), in the role of Z'Z for the least-squares solvers.
 
@@ -152,7 +206,7 @@ class Local(Record):
     a preconditioner, so its `gram` is in float32.
     """
 
-    design: Outputs | Picked
+    design: Any
     misfit: Misfit
     eta: Array
     damping: Any = 0.0
@@ -164,6 +218,11 @@ class Local(Record):
     def shape(self) -> tuple[int, int]:
         """The sizes of eta and of b."""
         return self.design.shape
+
+    @property
+    def sparse(self) -> bool:
+        """Whether X is."""
+        return self.design.sparse
 
     def bend(self, change: Array) -> Array:
         """The Hessian in eta, times changes (..., K, n)."""
@@ -182,12 +241,13 @@ class Local(Record):
 
     def diagonal(self) -> Array:
         """A bound on the Hessian's diagonal."""
-        part = self.design.picked()
         weights = self.misfit.diagonal(self.eta) + self.damping * self.misfit.weight
-        return jnp.sum(part.Z**2 * take(weights, part.output), 1)
+        return self.design.squares(weights)
 
     def gram(self) -> Array:
         """The Hessian."""
+        if self.sparse:
+            return by_products(self.curvature, self.shape[1], self.eta.dtype)
         part = self.design.picked()
         Z = part.Z.astype(jnp.float32) if self.rough else part.Z
         return self.misfit.gram(self.eta, Z, part.output, self.damping)

@@ -2,6 +2,7 @@
 
 The support's size is only known at run time, so its columns are gathered into the smallest of a
 few fixed sizes. A support with more columns than Z has rows is solved in the n x n kernel form.
+One in a sparse X is solved by conjugate gradients once it has more than `DIRECT` columns.
 """
 
 from collections.abc import Callable
@@ -11,9 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from jax.scipy.sparse.linalg import cg
 
-from jaxreg.base.control import by_size
-from jaxreg.base.numerics import at, dot, eps, inner, put, take
+from jaxreg.base.control import by_size, when
+from jaxreg.base.numerics import at, dot, eps, inner, put, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Moments, Rows
 from jaxreg.design.outputs import Local
@@ -21,6 +23,7 @@ from jaxreg.model.curvature import Curvature
 
 T = TypeVar("T")
 SPACING, SELDOM = 1.5, 30.0
+DIRECT, _PROBES = 1024, 8
 
 
 class Factorized(Record):
@@ -61,6 +64,54 @@ class Factorized(Record):
 
         return jax.lax.fori_loop(0, 2, refine, part.solve(r))
 
+    def trace(self) -> Array:
+        """That of the hat matrix."""
+        identity = jnp.eye(len(self.factor), dtype=self.factor.dtype)
+        half = solve_triangular(self.factor, identity, lower=True)
+        return jnp.sum(1 - jnp.sum(half * (half if self.rows else self.added.times(half)), 0))
+
+
+class Unfactorized(Record):
+    """The same as `Factorized`, from products with all the columns."""
+
+    index: Array
+    used: Array
+    bend: Curvature
+    design: Design | Local
+
+    def solve(self, r: Array) -> Array:
+        """A rough solution, which is a direction of descent unless it is NaN."""
+        x = self._iterated(r, 1e-3, 200)
+        return jnp.where(jnp.sum(x * r) >= 0, x, jnp.nan)
+
+    def solve_exactly(self, r: Array) -> Array:
+        """The solution, or NaN if none is found."""
+        r = jnp.where(self.used, r, 0)
+        x = self._iterated(r, eps(r) ** 0.8, 10**4)
+        solved = jnp.abs(self._times(x) - r).max() <= eps(r) ** 0.4 * jnp.abs(r).max()
+        return jnp.where(solved, x, jnp.nan)
+
+    def trace(self) -> Array:
+        """The support's size, less an estimate by random signs of what the bend takes from it."""
+        shape, dtype = (_PROBES, len(self.used)), self.bend.diagonal.dtype
+        signs = jax.random.rademacher(jax.random.key(0), shape, dtype) * self.used
+        bent = self.bend.times(signs)
+        shrunk = when(bent.any(), lambda r: self._iterated(r, 1e-4, 10**4), bent)
+        return self.used.sum(dtype=dtype) - jnp.sum(signs * shrunk) / _PROBES
+
+    def _times(self, x: Array) -> Array:
+        return jnp.where(self.used, self.design.curvature(x) + self.bend.times(x), 0)
+
+    def _iterated(self, r: Array, tol: float, most: int) -> Array:
+        own = self.design.diagonal() if isinstance(self.design, Local) else 1
+        diagonal = jax.lax.stop_gradient(own + jnp.maximum(self.bend.diagonal, 0))
+        diagonal += 1e-3 * ratio(jnp.sum(own * self.used), self.used.sum())
+
+        def scaled(x: Array) -> Array:
+            return ratio(x, diagonal)
+
+        return cg(self._times, jnp.where(self.used, r, 0), tol=tol, maxiter=most, M=scaled)[0]
+
 
 def solve(
     design: Design | Local,
@@ -78,7 +129,7 @@ def solve(
     ratio between the fixed sizes: a solve that is seldom needed compiles sooner with fewer.
     """
 
-    def on_support(part: Factorized) -> Array:
+    def on_support(part: Factorized | Unfactorized) -> Array:
         x = (part.solve_exactly if exact else part.solve)(take(rhs, part.index))
         return jnp.zeros_like(rhs).at[part.index].set(x, mode="drop")
 
@@ -89,13 +140,7 @@ def hat_trace(
     design: Design | Local, mask: Array, bend: Curvature, spacing: float = SPACING
 ) -> Array:
     """The trace of `Z (Z'Z + bend)^-1 Z'` on the support: its rank if the bend is 0."""
-
-    def on_support(part: Factorized) -> Array:
-        identity = jnp.eye(len(part.factor), dtype=part.factor.dtype)
-        half = solve_triangular(part.factor, identity, lower=True)
-        return jnp.sum(1 - jnp.sum(half * (half if part.rows else part.added.times(half)), 0))
-
-    return factorized(design, mask, bend, on_support, spacing)
+    return factorized(design, mask, bend, lambda part: part.trace(), spacing)
 
 
 def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
@@ -110,13 +155,15 @@ def factorized(
     design: Design | Local,
     mask: Array,
     bend: Curvature,
-    use: Callable[[Factorized], T],
+    use: Callable[[Any], T],
     spacing: float = SPACING,
     lone: bool = False,
 ) -> T:
     """`use` of the support's factorization. A `lone` one comes amid other work, not in a series."""
     (n, p), cholesky = design.shape, _lone_cholesky if lone else _cholesky
     most = p if p <= 2 * n else 3 * n // 2 if isinstance(design, Local) else n
+    if design.sparse:
+        most, spacing = min(p, DIRECT), max(spacing, 4)
     sizes = [most]
     while sizes[0] > 128:
         sizes.insert(0, max(int(sizes[0] / spacing), 64))
@@ -140,6 +187,8 @@ def factorized(
                 jnp.where(used[:, None] & used, gram, 0) + added.matrix().astype(gram.dtype)
             )
             return use(Factorized(index, used, own, added, floor, factor, gram, None))
+        if design.sparse:
+            return use(Unfactorized(index, used, own, part))
         assert not isinstance(part, Moments)
         rows = part.as_rows()
         Z, added = jnp.where(used, rows.dense(), 0), own.floored(eps(own.diagonal) ** 0.6)

@@ -23,7 +23,7 @@ def numbers(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple) and any(map(is_tracer, jax.tree.leaves(value))):
         return jnp.asarray(value)
     if hasattr(value, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix, which is not supported: pass .toarray()")
+        raise ValueError(f"{name} is a sparse matrix, which cannot serve here: pass .toarray()")
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: drop or fill them")
     try:
@@ -58,11 +58,18 @@ def finite(
         if (fine := np.abs(array) < np.float64(most)).all():
             return array
     where = tuple(int(i) for i in np.argwhere(~fine)[0])
+    raise not_finite(name, array[where], where, columns)
+
+
+def not_finite(
+    name: str, value: float, where: tuple[int, ...], columns: Sequence[str] | None
+) -> ValueError:
+    """The error for an entry that is NaN, or too large."""
     place = "".join(f"{axis} {i}" for axis, i in zip((" at row", ", column"), where, strict=False))
     place += f" ({columns[where[1]]!r})" if columns else ""
-    cause = "NaN" if np.isnan(array[where]) else str(array[where])
-    rule = "small enough to square" if np.isfinite(array[where]) else "finite"
-    raise ValueError(f"{name} must be {rule}, but it has {cause}{place}")
+    cause = "NaN" if np.isnan(value) else str(value)
+    rule = "small enough to square" if np.isfinite(value) else "finite"
+    return ValueError(f"{name} must be {rule}, but it has {cause}{place}")
 
 
 def not_negative(name: str, array: Any, labels: Sequence[Any] | None = None) -> Any:

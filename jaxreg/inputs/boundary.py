@@ -15,7 +15,8 @@ from jaxreg.base import devices, progress
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.threads import in_order, in_threads
 from jaxreg.base.tree import Record
-from jaxreg.inputs import arrays
+from jaxreg.design.sparse import Sparse
+from jaxreg.inputs import arrays, sparse
 
 T = TypeVar("T")
 
@@ -76,14 +77,18 @@ class Boundary(Record):
         The subtraction comes before the cast, which could otherwise erase a column that lies far
         from zero. The row is a median of medians, so that an outlier costs the others no digits.
         """
-        rows = np.arange(len(array))
+        rows = np.arange(array.shape[0])
         if weight is not None and not is_tracer(weight):
             rows = rows[weight > 0]
         rows = rows[np.linspace(0, len(rows) - 1, 9).astype(int)]
         if isinstance(array, jax.Array):
             with contextlib.nullcontext() if self.traced else self._scope():
                 return _shifted(array, rows, self.work)
-        shift = _typical(array[rows]).astype(self.result).astype(self.work)
+        sample = array[rows].toarray() if sparse.is_sparse(array) else array[rows]
+        shift = _typical(sample).astype(self.result).astype(self.work)
+        if sparse.is_sparse(array):
+            array, shift = sparse.shifted(array, shift)
+            return Sparse.of(array), shift
         result = arrays.aligned(array.shape, self.work)
         subtract = functools.partial(np.subtract, dtype=np.float64, casting="same_kind")
         count = min(1 + array.size // 2**22, os.cpu_count() or 1)

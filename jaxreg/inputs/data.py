@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxreg.base.control import is_tracer
 from jaxreg.base.devices import automatic, is_spread, on_host
-from jaxreg.inputs import arrays, frames
+from jaxreg.inputs import arrays, frames, sparse
 from jaxreg.inputs.boundary import staging
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.model.term import Columns
@@ -26,8 +26,8 @@ def read_design(value: Any, intercept: bool = True, partial: bool = False) -> tu
     X = X[:, None] if X.ndim == 1 else X
     if X.ndim != 2:
         raise ValueError(f"X must be a matrix of rows by columns, got shape {X.shape}")
-    if X.size == 0:
-        raise ValueError(f"X has no {'columns' if len(X) else 'rows'}: its shape is {X.shape}")
+    if 0 in X.shape:
+        raise ValueError(f"X has no {'columns' if X.shape[0] else 'rows'}: its shape is {X.shape}")
     return X, encoding or Encoding(range(X.shape[1]))
 
 
@@ -38,8 +38,8 @@ def read_new_rows(value: Any, encoding: Encoding, most: float = np.inf) -> Any:
         value = value.to_frame().T.infer_objects()  # one row of a pandas frame
     if (frame := frames.as_frame("X", value)) is not None:
         value = frames.encode_like(frame, encoding)
-    X = value if _sharded(value) else arrays.numbers("X", value)
-    X = (X[:, None] if p == 1 else X[None]) if X.ndim == 1 else X
+    X = value if _sharded(value) or sparse.is_sparse(value) else arrays.numbers("X", value)
+    X = X.reshape((-1, 1) if p == 1 else (1, -1)) if X.ndim == 1 else X
     if X.ndim != 2 or X.shape[1] != p:
         raise ValueError(f"X has shape {X.shape}, but the model has {p} columns")
     return _checked(X, encoding.names, most)
@@ -89,7 +89,9 @@ def _sharded(value: Any) -> bool:
 
 
 def _checked(value: Any, names: tuple[str, ...] | None, most: float) -> Any:
-    """Finite numbers. A sharded matrix stays where it is."""
+    """Finite numbers. A sharded matrix stays where it is, and a sparse one stays sparse."""
+    if sparse.is_sparse(value):
+        return sparse.checked(value, names, most)
     if not _sharded(value):
         return arrays.finite("X", arrays.numbers("X", value), names, most)
     if jnp.iscomplexobj(value):

@@ -40,10 +40,14 @@ def read_scheme(
     rows = len(found) + len(weight) * bool(keep_predictions) * (job.data.outputs or 1)
     size = 3 * 8 * rows * job.count * (call.targets or 1)
     memory.check(size, "the folds' errors and predictions", "use fewer folds, lams or targets")
+    by_leverage = isinstance(folds, str) and folds in _NAMES and job.plan.closed_form
+    if by_leverage and job.plan.sparse:
+        size = 3 * 8 * len(weight) * job.data.X.shape[1]
+        memory.check(size, "the leverages of a sparse X", "use a count of folds")
     return Scheme(
         folds=found,
         metric=read_metric(metric, job, found),
-        by_leverage=isinstance(folds, str) and folds in _NAMES and job.plan.closed_form,
+        by_leverage=by_leverage,
         approximate=approximate,
         equal_weights=not is_tracer(weight) and bool(np.all(weight == weight[0])),
         keep_path=bool(keep_path) or call.targets is None or job.blends is not None or approximate,
@@ -56,6 +60,8 @@ def _check_approximable(job: Job) -> None:
         raise ValueError(
             "folds='alo' cannot take Cox's loss, whose rows share risk sets: use a count"
         )
+    if job.plan.sparse:
+        raise ValueError("folds='alo' needs a dense X: use a count")
     if job.plan.kind in ("custom", "concave") or job.blends is not None:
         raise ValueError("folds='alo' needs a built-in convex penalty and no blend: use a count")
 

@@ -9,7 +9,7 @@ from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.devices import is_spread
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
-from jaxreg.inputs import arrays, functions, memory
+from jaxreg.inputs import arrays, functions, memory, sparse
 from jaxreg.inputs.boundary import Boundary, boundary_with, wants_bar
 from jaxreg.inputs.data import read_columns, read_weight
 from jaxreg.inputs.encoding import Encoding
@@ -103,7 +103,7 @@ def request(
         lams = None
     else:
         count, (lams, order) = len(lams), _falling(lams, () if joint else y.shape[1:])
-    plan, simplest = read_plan(family, simplest, lams, columns, options, edge, p < n)
+    plan, simplest = read_plan(family, simplest, lams, columns, options, edge, X)
     if not plan.gaussian and isinstance(lams, np.ndarray) and not lams.all():
         columns = columns.replace(free=np.arange(p))
     if blends is not None and (not plan.gaussian or plan.general or plan.dense or plan.bounded):
@@ -140,6 +140,8 @@ def request(
 def least_squares_request(verb: str, X: Any, y: Any, options: Options) -> Request:
     """The call of a verb that has no penalty."""
     check_names(options, ("sample_weight", "offset", "fit_intercept", "progress"))
+    if sparse.is_sparse(X):
+        raise ValueError(f"X is a sparse matrix, but {verb} works on dense ones: pass .toarray()")
     call = request(X, y, Lasso(), np.ones(1), {**options, "standardize": False})
     return call.plain(verb).replace(penalty=None)
 

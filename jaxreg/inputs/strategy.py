@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxreg.base.control import is_tracer
-from jaxreg.inputs import arrays, memory
+from jaxreg.inputs import arrays, memory, sparse
 from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.options import Options
 from jaxreg.model.curvature import Partition
@@ -15,7 +15,8 @@ from jaxreg.model.groups import ElasticNorms, GroupLasso, Norms
 from jaxreg.model.losses import Family, Gaussian
 from jaxreg.model.penalties import BuiltIn, Elastic, ElasticNet, Lasso, Mix, Ridge
 from jaxreg.model.term import Columns
-from jaxreg.solvers.plan import GENERAL_SOLVERS, Kind, Plan, Solver
+from jaxreg.solvers import ridge
+from jaxreg.solvers.plan import GENERAL_SOLVERS, MOST_MOMENTS, Kind, Plan, Solver
 from jaxreg.solvers.problem import Limits
 
 
@@ -26,22 +27,28 @@ def read_plan(
     columns: Columns,
     options: Options,
     edge: Boundary,
-    tall: bool,
+    X: Any,
 ) -> tuple[Plan, Any]:
     """The plan, and the simplest penalty that poses the same problem."""
     solver = arrays.choice("solver", options.get("solver", "auto"), get_args(Solver))
+    (n, p), is_sparse = X.shape, sparse.is_sparse(X)
     penalty, shared = _simplest(penalty, columns), options.get("shared_support")
     penalty = _shared(penalty, columns) if shared else penalty
     unpenalized = isinstance(penalty, BuiltIn) and isinstance(lams, np.ndarray) and not lams.any()
-    if solver == "auto" and tall and unpenalized and options.get("blend") is None:
+    if solver == "auto" and p < n and unpenalized and options.get("blend") is None:
         penalty = Ridge()  # plain least squares, which the SVD solves to the most digits
     bounded, gaussian = columns.lower is not None, isinstance(family, Gaussian) and not shared
     cpu, room = by_device(edge)
-    plan = Plan(solver, _kind(penalty), bounded, edge.traced, cpu, gaussian, room)
+    by_moments = gaussian and p <= min(n, MOST_MOMENTS) and columns.free is None
+    decomposable = not is_sparse or by_moments or ridge.is_small(n, p)
+    flags = bounded, edge.traced, cpu, gaussian, room, is_sparse, decomposable
+    plan = Plan(solver, _kind(penalty), *flags)
     if plan.general and solver not in GENERAL_SOLVERS:
         raise ValueError(f"solver={solver!r} cannot take your own penalty: use 'auto'")
     if not gaussian and solver in ("svd", "homotopy"):
         raise ValueError(f"solver={solver!r} solves only plain least squares: use solver='auto'")
+    if solver in ("svd", "homotopy") and not decomposable:
+        raise ValueError(f"solver={solver!r} is too dense for this sparse X: use solver='auto'")
     if solver == "svd" and not plan.closed_form:
         raise ValueError("solver='svd' solves only ridge without bounds: use solver='auto'")
     if solver == "homotopy" and plan.kind != "lasso":

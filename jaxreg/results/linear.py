@@ -10,7 +10,7 @@ from jaxreg.base.control import known, namespace
 from jaxreg.base.devices import on_auto_axes
 from jaxreg.base.numerics import dot
 from jaxreg.base.tree import static
-from jaxreg.inputs import arrays, frames
+from jaxreg.inputs import arrays, frames, sparse
 from jaxreg.inputs.boundary import Boundary, boundary
 from jaxreg.inputs.data import read_new_rows
 from jaxreg.inputs.encoding import Encoding, members
@@ -99,17 +99,19 @@ class Linear(Report):
         edge = boundary(given, X, self, offset)
         coef, level, centre = known(self.coef), known(self.level), known(self.centre)
         coef = namespace(coef).moveaxis(coef, self._column_axis, 0)
-        if edge.traced:
+        if sparse.is_sparse(X):
+            eta = _sparse_product(edge, X, centre, coef.reshape(p, -1))
+        elif edge.traced:
             X, shift = (X, 0) if isinstance(X, jax.Array) else edge.shifted(X)
             eta = dot(X + (shift - centre), coef.reshape(p, -1))
         elif edge.mesh:
             eta = edge.run(_centred_product, X, centre, coef.reshape(p, -1))
         else:
             eta = np.subtract(X, centre, dtype=np.float64) @ coef.reshape(p, -1)
-        eta = eta.reshape(len(X), *level.shape) + level
+        eta = eta.reshape(X.shape[0], *level.shape) + level
         if offset is not None:
             targets = level.shape[-1:] if self._column_axis == -2 else ()
-            offset = offsets(offset, (len(X), *targets))
+            offset = offsets(offset, (len(eta), *targets))
             eta = eta + (offset[:, None] if eta.ndim > offset.ndim else offset)
         if kind == "class":
             return self._labels(edge, eta)
@@ -175,6 +177,14 @@ class Linear(Report):
     def _printable(self) -> bool:
         leaves = jax.tree.leaves((self.coef, self.centre))
         return len(leaves) == 2 and all(map(is_concrete, leaves)) and self.centre.ndim == 1
+
+
+def _sparse_product(edge: Boundary, X: Any, centre: Values, coef: Values) -> Values:
+    if edge.traced:
+        X, shift = edge.shifted(X)
+        return jax.device_put(X).times(coef.T).T + dot(shift - centre, coef)
+    X, shift = sparse.shifted(X, centre.astype(float))
+    return X @ coef + (shift - centre) @ coef
 
 
 @jax.jit

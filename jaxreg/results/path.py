@@ -2,7 +2,6 @@
 
 import dataclasses
 import operator
-import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import static
+from jaxreg.base.warn import warn
 from jaxreg.inputs import arrays
 from jaxreg.inputs.response import FAMILIES
 from jaxreg.results.fit import Fit
@@ -102,7 +102,7 @@ class Path(Linear):
             raise ValueError(self._advice(name))
         elif name == "cp" and not self._likelihood:
             if self.sigma2 is None:
-                raise ValueError("'cp' needs the noise variance for this loss: pass sigma2=")
+                raise ValueError("'cp' needs the noise variance for this model: pass sigma2=")
             sigma2 = self.sigma2
         score = self._score(name, sigma2, gamma)
         if self.interpolates and self.sparse and name in ("ebic", "gcv"):
@@ -214,7 +214,7 @@ class Path(Linear):
 
     def _profiled(self, name: str) -> Values:
         if self._needs_sigma2(name):
-            warnings.warn(self._advice(name), stacklevel=3)
+            warn(self._advice(name))
         return self._score(name, None)
 
     def _needs_sigma2(self, name: str) -> bool:

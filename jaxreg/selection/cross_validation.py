@@ -140,7 +140,8 @@ def refits(
     """
     data, folds = job.data, scheme.folds
     (n, p), count = data.X.shape, len(folds)
-    if not job.plan.traced and not job.plan.gaussian and job.loss.dual:  # only scores are kept
+    iterative = job.plan.sparse or not job.plan.gaussian
+    if iterative and job.loss.dual and not job.plan.traced:  # only scores are kept
         job = job.replace(limits=job.limits.replace(accuracy=known(job.limits.tol) / 10))
     weight = data.weight if apart is None else folds.without(data.weight, apart)
 

@@ -90,7 +90,7 @@ def formula(intercept: bool, problem: Problem, spectrum: ridge.Spectrum, lams: A
     """
     rows, response, term = problem.design, problem.response, problem.term
     assert isinstance(rows, Rows)
-    (n, p), Z = rows.shape, (rows.X - rows.centre) * rows.unit
+    (n, p), Z = rows.shape, rows.unweighted()
     design = Moments(rows.gram()) if n >= p else rows
 
     @jax.checkpoint

@@ -168,7 +168,9 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     data, plan = job.data.replace(weight=weight), job.plan
     summary = summary or moments.summarize(data, job.tall)
     model = Model(job, training_set(data, summary), None)
-    if plan.closed_form or (plan.dense and plan.gaussian and job.lams is None):
+    if plan.closed_form or (
+        plan.dense and plan.gaussian and plan.decomposable and job.lams is None
+    ):
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)
         model = model.replace(spectrum=_decompose(model, least))
     if job.lams is None:
@@ -190,11 +192,17 @@ def _default_grid(model: Model) -> Array:
     if model.spectrum is not None:
         problem = problem if model.spectrum.free is None else model.as_rows().problem
         return grid.ridge_grid(problem, model.spectrum, job.count)
-    if isinstance(problem, Nonlinear) and job.plan.dense:
-        training = model.training.replace(response=_linearized(problem))
+    if job.plan.dense:
+        training, curvature = model.training, 1
+        if isinstance(problem, Nonlinear):
+            training = training.replace(response=_linearized(problem))
+            curvature = known(problem.null_curvature)
         squares = model.replace(training=training).least_squares
-        lams = grid.ridge_grid(squares, ridge.decompose(training, 0.0), job.count)
-        return known(lams) * known(problem.null_curvature)
+        if job.plan.decomposable:
+            lams = grid.ridge_grid(squares, ridge.decompose(training, 0.0), job.count)
+        else:
+            lams = grid.rough_ridge_grid(squares, training.scaling, job.count)
+        return known(lams) * curvature
     n = known(model.training.scaling.rank_limit) + job.data.layout.intercept
     return grid.sparse_grid(problem, n > job.data.X.shape[1], job.depth, job.count)
 

@@ -20,6 +20,7 @@ from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
 from jaxreg.selection.relaxed import relax
 from jaxreg.solvers.knots import knots
+from jaxreg.solvers.plan import MOST_MOMENTS
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.ridge import Spectrum
 from jaxreg.solvers.solve import degrees_of_freedom, hat_traces
@@ -122,7 +123,8 @@ def overall(model: Model, criteria: bool) -> Overall:
     layout, sigma2, singular_values = job.data.layout, None, None
     n = known(training.scaling.rank_limit) + layout.intercept
     plain = job.plan.gaussian and not job.plan.general
-    if criteria and plain and job.data.X.shape[1] < job.data.X.shape[0] - 1:
+    rows, p = job.data.X.shape
+    if criteria and plain and p < rows - 1 and (p <= MOST_MOMENTS or not job.plan.sparse):
         args = training.design, training.response, training.scaling.rank_limit, n
         sigma2 = job.opaque(_sigma2, *args)
         sigma2 = with_derivatives(sigma2, _sigma2, *args) if job.plan.traced else sigma2

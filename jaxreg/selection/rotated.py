@@ -34,7 +34,7 @@ def pays(job: Job) -> bool:
     data = job.data
     plain = job.plan.closed_form and not job.plan.traced and data.layout.columns.free is None
     many = data.targets is not None and data.targets * job.count > 2 * min(data.X.shape)
-    return plain and many and not data.sharded
+    return plain and many and not (data.sharded or data.sparse)
 
 
 @jax.jit

@@ -10,6 +10,7 @@ from jax import Array
 from jaxreg.base.numerics import dot, ratio, take
 from jaxreg.design.data import Data
 from jaxreg.design.forms import Rows
+from jaxreg.design.sparse import place
 from jaxreg.design.training import Scaling
 from jaxreg.model.cox import Cox
 from jaxreg.model.losses import Family
@@ -89,7 +90,9 @@ def _eta(
     """The linear predictors (L, K, rows), for y as the core holds it."""
     if data.sharded and rows is not None:
         return take(_eta(family, data, scaling, found, None), rows, -1)
-    eta = Rows(data.rows(rows), data.weight, scaling.x_centre, scaling.unit).predict(found.coef)
+    eta = Rows.of(data.rows(rows), data.weight, scaling.x_centre, scaling.unit).predict(found.coef)
+    if data.sparse and rows is not None:  # which holds a repeated row only once
+        eta = take(eta, take(place(rows, len(data.X)), rows), -1)
     eta += scaling.y_centre if found.level is None else found.level[..., None]
     if not family.has_level:  # predictions are about X = 0
         eta += dot(found.coef, (data.layout.x_shift + scaling.x_centre) * scaling.unit)[:, None]

@@ -1,11 +1,9 @@
 """One call of an estimator's `fit`, from scikit-learn's conventions to the core's and back."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
@@ -14,7 +12,8 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
 from jaxreg.api.assemble import arrange, build_path
-from jaxreg.inputs import arrays, frames, memory
+from jaxreg.base.warn import warn
+from jaxreg.inputs import arrays, frames
 from jaxreg.inputs.data import read_design
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.inputs.folds import read_scheme
@@ -38,11 +37,7 @@ def checked(estimator: Any, X: Any, reset: bool) -> Any:
     """X after scikit-learn's own checks, which record or compare its columns. Frames stay so."""
     if frames.as_frame("X", X) is not None:
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
-    X = validate_data(estimator, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
-    if scipy.sparse.issparse(X):
-        memory.check(2 * 8 * math.prod(X.shape), "X, made dense,", "use scikit-learn's own class")
-        return X.toarray()
-    return X
+    return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
 
 def required(estimator: Any, y: Any) -> Any:
@@ -86,7 +81,7 @@ class Task:
         estimator._validate_params()
         y = check_array(required(estimator, y), ensure_2d=False, input_name="y")
         X = checked(estimator, X, reset=True)
-        encoding = Encoding(range(X.shape[1]))
+        n, encoding = X.shape[0], Encoding(range(X.shape[1]))
         if not isinstance(X, np.ndarray):
             X, encoding = read_design(X)
         if encoding.factors:
@@ -94,9 +89,9 @@ class Task:
             raise ValueError(f"X's column {name!r} holds labels: use PenalizedRegressor")
         self.X, self.y, self.weight = X, y, None
         if sample_weight is not None:
-            weight = arrays.vector("sample_weight", sample_weight, len(X), "rows", scalar=True)
+            weight = arrays.vector("sample_weight", sample_weight, n, "rows", scalar=True)
             self.weight = weight.astype(float)
-        self.total_weight = len(X) if self.weight is None else float(self.weight.sum()) or 1.0
+        self.total_weight = n if self.weight is None else float(self.weight.sum()) or 1.0
         self.estimator = estimator
         self.options: Options = {
             "sample_weight": self.weight,
@@ -159,4 +154,4 @@ class Task:
 def _warn(call: Request, *gaps: Any) -> None:
     if not (worst := max(np.max(gap) for gap in gaps)) <= call.job.limits.tol:
         message = f"Objective did not converge: the relative duality gap is {worst:.1e}"
-        warnings.warn(f"{message}. Raise max_iter or tol", ConvergenceWarning, stacklevel=4)
+        warn(f"{message}. Raise max_iter or tol", ConvergenceWarning)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import eps, ratio
+from jaxreg.design.training import Scaling
 from jaxreg.model.penalties import Elastic
 from jaxreg.solvers import ridge
 from jaxreg.solvers.problem import Problem
@@ -25,9 +26,7 @@ def sparse_grid(problem: Problem, tall: Array, depth: Array | None, count: int) 
     columns, penalty = problem.columns, problem.term.penalty
     l2 = penalty.mix()[1] if isinstance(penalty, Elastic) else getattr(penalty, "ridge", 0)
     penalized = (columns.factor > 0) & (problem.response.cross != 0)
-    typical = jnp.exp(
-        ratio(jnp.log(jnp.where(penalized, columns.factor, 1)).sum(), penalized.sum())
-    )
+    typical = _typical(columns.factor, penalized)
     l2_matters = ratio(1, l2 * typical * jnp.where(penalized, columns.scale**2, 0).max(), jnp.inf)
     top = origin(problem).lam * (1 + 4 * eps(columns.factor))
     top = jnp.where((top > 0) & (top < jnp.inf), top, jnp.where(top > 0, 1e3 * l2_matters, 1))
@@ -46,11 +45,35 @@ def ridge_grid(problem: Problem, spectrum: ridge.Spectrum, count: int) -> Array:
     l2 = jnp.stack([100 * values.sum(), 1e-3 * jnp.where(values > 0, values, jnp.inf).min()])
     if isinstance(penalty, Elastic):
         return _log_spaced(l2 / penalty.mix()[1], count)
-    c = ridge.coefficients(problem.design, problem.response, spectrum, l2) * problem.columns.scale
-    size = jnp.where(spectrum.stretch > 0, jnp.abs(c), 0)
+    b = ridge.coefficients(problem.design, problem.response, spectrum, l2)
+    return _like_ridge(problem, l2, jnp.where(spectrum.stretch > 0, b, 0), count)
+
+
+@partial(jax.jit, static_argnames="count")
+def rough_ridge_grid(problem: Problem, scaling: Scaling, count: int) -> Array:
+    """The same without a spectrum: a typical column's curvature stands in for the least."""
+    problem, scaling = jax.lax.stop_gradient((problem, scaling))
+    own = ridge.stretch_of(scaling) ** 2
+    crowding = jnp.maximum(ratio(jnp.sum(own > 0), scaling.rank_limit), 1).astype(own.dtype)
+    l2 = jnp.stack(
+        [100 * jnp.where(own.any(), own.sum(), 1), 1e-3 * crowding * _typical(own, own > 0)]
+    )
+    if isinstance(penalty := problem.term.penalty, Elastic):
+        return _log_spaced(l2 / penalty.mix()[1], count)
+    b = problem.response.cross * own / (crowding * own + l2[:, None])
+    return _like_ridge(problem, l2, b, count)
+
+
+def _like_ridge(problem: Problem, l2: Array, b: Array, count: int) -> Array:
+    """A bridge's grid, from ridge's ends (2,) and its coefficients there."""
+    size = jnp.abs(b) * problem.columns.scale
     typical = jnp.stack([size[0].max(), ratio(size[1].sum(), jnp.sum(size[1] > 0))])
     typical = jnp.where(typical > 0, typical, 1)
-    return _log_spaced(l2 * typical / penalty.slope(typical, 1.0), count)
+    return _log_spaced(l2 * typical / problem.term.penalty.slope(typical, 1.0), count)
+
+
+def _typical(x: Array, among: Array) -> Array:
+    return jnp.exp(ratio(jnp.log(jnp.where(among, x, 1)).sum(), among.sum()))
 
 
 def _log_spaced(ends: Array, count: int) -> Array:

@@ -6,6 +6,7 @@ descend. Columns that reach a wall leave the face, and violators join it after a
 at once while that works, and down to one at a time where they get in each other's way.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -16,6 +17,7 @@ from jaxreg.base.numerics import ratio
 from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.model.curvature import Curvature
+from jaxreg.model.term import Term
 from jaxreg.solvers.problem import Limits, Point, Problem
 
 
@@ -49,21 +51,35 @@ def newton(
     problem: Problem, start: Point, lams: Array, limits: Limits, spacing: float = support.SPACING
 ) -> tuple[Array, Array]:
     """The coefficients at falling lams (B,), and the solves that each took."""
-    term = problem.term
+    return along(
+        partial(solve, problem, max_iter=limits.max_iter, spacing=spacing),
+        problem.term,
+        start,
+        lams,
+    )
+
+
+def along(
+    solver: Callable[[Array, Array], tuple[Array, Array]], term: Term, start: Point, lams: Array
+) -> tuple[Array, Array]:
+    """`solver(guess, lam)` at each lambda in turn."""
 
     def advance(
         history: tuple[Point, Point], lam: Array
     ) -> tuple[tuple[Point, Point], tuple[Array, Array]]:
         older, last = history
-        # Extrapolating the path predicts most of the columns that enter and leave.
         ahead = jnp.minimum(ratio(last.lam - lam, older.lam - last.lam), 1)
-        _, low, high = term.piece(last.coef, last.coef, term.levels(lam)[0])
-        guess = jnp.clip(last.coef + ahead * (last.coef - older.coef), low, high)
-        guess = jnp.where(term.support(last.coef, lam), guess, last.coef)
-        b, count = solve(problem, guess, lam, limits.max_iter, spacing)
+        b, count = solver(extrapolated(term, older.coef, last.coef, ahead, lam), lam)
         return (last, Point(b, jnp.minimum(lam, last.lam))), (b, count)
 
     return jax.lax.scan(advance, (start, start), lams)[1]
+
+
+def extrapolated(term: Term, older: Array, last: Array, ahead: Array, lam: Array) -> Array:
+    """A guess on the last answer's face, which predicts most columns that enter and leave."""
+    _, low, high = term.piece(last, last, term.levels(lam)[0])
+    guess = jnp.clip(last + ahead * (last - older), low, high)
+    return jnp.where(term.support(last, lam), guess, last)
 
 
 fallback = partial(newton, spacing=support.SELDOM)

@@ -5,12 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import static
 from jaxreg.design.outputs import Local
 from jaxreg.model.losses import Family, Misfit
 from jaxreg.model.term import CurvedTerm
-from jaxreg.solvers.problem import Limits, Problem
+from jaxreg.solvers.problem import Problem
 
 _SHORT_STEP = 2.0**-8
 
@@ -53,6 +52,16 @@ class Nonlinear(Problem):
         eta = self.eta(b, index)
         return self.design.gather(self.misfit.residual(eta)), self.misfit.deviance(eta)
 
+    @property
+    def rough_gap(self) -> bool:
+        """Whether the gap is only of first order in the correlations."""
+        return self.family.dual == 1
+
+    def diagonal(self, b: Array) -> Array:
+        """The Hessian's diagonal at one vector b, kept away from 0."""
+        local = self.hessian(b)
+        return local.diagonal() + self.steepness(local.eta) / 100
+
     def hessian(self, b: Array) -> Local:
         """The loss's second derivative at one vector b."""
         return Local(self.design, self.misfit, self.eta(b))
@@ -76,15 +85,3 @@ class Nonlinear(Problem):
         free = (support & (lam * self.columns.factor == 0)).reshape(*support.shape[:-1], count, -1)
         spare = free.all(-2, keepdims=True) & (jnp.arange(count) == count - 1)[:, None]
         return support & ~spare.reshape(support.shape)
-
-    def goal(self, b: Array, lam: Array, limits: Limits) -> Array:
-        """How small each entry's descent must be, for the accuracy asked and for the gap."""
-        term, size, null = self.term, self.size(b)[..., None], self.response.total
-        costs = 2 * term.value(b, lam).sum(-1, keepdims=True) + null * (self.family.dual == 1)
-        slope = lam * self.columns.factor * self.columns.scale
-        # On collinear data b is large, and so is `size`. The penalty's slope is a firmer yardstick.
-        most = jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.45, 1e-4))
-        for_gap = slope * jnp.minimum(0.3 * limits.tol * ratio(null, costs, 1), most)
-        for_gap = jnp.where(term.kinked(lam), for_gap, jnp.inf)
-        asked = jnp.maximum(limits.accuracy, eps(b) ** 0.82) * size
-        return jnp.maximum(jnp.minimum(asked, for_gap), self.noise(b)[..., None])

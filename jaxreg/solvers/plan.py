@@ -2,12 +2,14 @@
 
 from functools import partial
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 from jaxreg.base.tree import Record, static
+from jaxreg.design.support import DIRECT
 from jaxreg.solvers import curved, proximal_newton
 from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
+from jaxreg.solvers.matrix_free import matrix_free
 from jaxreg.solvers.newton import fallback, newton
 from jaxreg.solvers.problem import Method
 from jaxreg.solvers.quasi_newton import quasi_newton
@@ -15,6 +17,7 @@ from jaxreg.solvers.sweep import Stage
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
+MOST_MOMENTS = 2048  # the columns of a sparse X whose Gram matrix is still worth forming
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
 
@@ -22,7 +25,8 @@ class Plan(Record):
     """What is known about a job before any arithmetic.
 
     `gaussian` is for plain least squares. `singly` keeps folds and targets out of `vmap`.
-    `room` is the number of entries that a batch's largest array may have.
+    `room` is the number of entries that a batch's largest array may have. `sparse` is for a sparse
+    X, which is `decomposable` only if a decomposition needs nothing large and dense.
     """
 
     solver: Solver = static()
@@ -32,6 +36,8 @@ class Plan(Record):
     cpu: bool = static()
     gaussian: bool = static()
     room: int = static()
+    sparse: bool = static()
+    decomposable: bool = static()
     singly: bool = static(default=False)
 
     @property
@@ -53,11 +59,12 @@ class Plan(Record):
     def closed_form(self) -> bool:
         """Whether one decomposition solves it."""
         plain = self.kind == "ridge" and self.gaussian and not self.bounded
-        return plain and self.solver in ("auto", "svd")
+        return plain and self.decomposable and self.solver in ("auto", "svd")
 
     def uses_moments(self, n: int, p: int, count: int) -> bool:
         """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
-        return self.gaussian and p <= n and (count > 1 or p <= 512 or self.dense)
+        most = min(n, MOST_MOMENTS) if self.sparse else n
+        return self.gaussian and p <= most and (count > 1 or p <= 512 or self.dense)
 
     def small_factors(self, n: int, p: int) -> bool:
         """Whether small factorizations alternate with large products, and should yield cores."""
@@ -70,11 +77,14 @@ class Plan(Record):
         On a CPU, the methods that branch at every step are quicker one to a core.
         """
         in_step = self.closed_form or self.general or self.solver in ("ista", "fista")
-        together = (in_step or not self.cpu) and not self.singly
+        together = (in_step or not self.cpu) and not (self.singly or self.sparse)
         return max(1, self.room // entries) if together else 1
 
-    def stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
+    def stages(self, design: Any, count: int) -> list[Stage]:
         """The stages for `count` lambdas. Each takes over where the one before gives up."""
+        return self.replace(sparse=design.sparse)._stages(design.shape, count)
+
+    def _stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
         p, ladder = shape[1], partial(self._ladder, shape, count)
         if self.kind == "concave":  # short strides keep to one local minimum
             method = getattr(curved, "newton" if self.solver == "auto" else self.solver)
@@ -87,6 +97,8 @@ class Plan(Record):
         finish = ladder(
             curved.newton if self.curved else newton, p, 25, 0.5, exact=True, last_resort=True
         )
+        if self.sparse and self.solver == "auto" and not self.curved:
+            return self._matrix_free(p, count, finish)
         by_default = self.solver == "auto" and self.kind == "lasso" and self.cpu
         if self.solver != "homotopy" and not by_default:
             return finish
@@ -101,7 +113,11 @@ class Plan(Record):
         (n, p), ladder = shape, partial(self._ladder, shape, count)
         inner = curved.newton if self.curved else fallback if self.traced else newton
         sure = ladder(proximal_newton.around(inner), p, 10, 0.25, exact=True, last_resort=True)
-        if self.solver != "auto" or self.curved or count < 10:
+        if self.solver != "auto" or self.curved:
+            return sure
+        if self.sparse:
+            return self._matrix_free(p, count, sure)
+        if count < 10:
             return sure
         # Products with a tall X are bound by memory, so there more lanes are nearly free.
         lanes = 25 if n * p > 2**20 and n > 8 * p and count >= 25 else 10
@@ -113,6 +129,18 @@ class Plan(Record):
             else Stage(quasi_newton(lanes), p, block, 0.7, exact=True)
             for stage in sure
         ]
+        return self._quick_first(quick, sure)
+
+    def _matrix_free(self, p: int, count: int, sure: list[Stage]) -> list[Stage]:
+        quick = [
+            Stage(matrix_free, 2 * stage.width, 10, 0.9, exact=True, fill=0.5)
+            if 3 * stage.width < p
+            else Stage(matrix_free, p, min(25, count), 0.5, exact=True)
+            for stage in sure
+        ]
+        return self._quick_first(quick, sure)
+
+    def _quick_first(self, quick: list[Stage], sure: list[Stage]) -> list[Stage]:
         return [*quick, sure[-1]] if self.traced else [*chain(*zip(quick, sure, strict=True))]
 
     def _ladder(
@@ -129,13 +157,15 @@ class Plan(Record):
         (n, p), widths = shape, [most]
         if not self.dense and (n < p or p > (1024 if count > 1 else 512)):
             width = _snug(shape) if _snug(shape) <= 1024 else 512 if count > 1 else 256
+            width = DIRECT if self.sparse else width
             while 4 * width <= 3 * most and not (self.traced and len(widths) > 1):
                 widths.insert(-1, width)
-                width *= 4
+                width *= (8 if width == DIRECT else 2) if self.sparse else 4
+        squarish = max(DIRECT, 0 if self.sparse else 3 * n)
         return [
             Stage(method, p, min(block, count), stride, **flags)
             if width == p
-            else Stage(method, width, 25, 0.9, **flags)
+            else Stage(method, width, 25, 0.9, on_moments=width <= squarish, **flags)
             for width in widths
         ]
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import eps, root, take
+from jaxreg.base.numerics import eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Moments, Response
 from jaxreg.model.curved import Curved
@@ -46,6 +46,15 @@ class Problem(Record):
         """Whether there is a duality gap to report."""
         return self.penalty.convex
 
+    @property
+    def rough_gap(self) -> bool:
+        """Whether the gap is only of first order in the correlations."""
+        return False
+
+    def diagonal(self, b: Array) -> Array:
+        """The Hessian's diagonal at one vector b."""
+        return jnp.ones_like(b)
+
     def hessian(self, b: Array) -> Any:
         """The loss's second derivative at one vector b, as a design."""
         return self.design
@@ -65,6 +74,18 @@ class Problem(Record):
     def noise(self, b: Array) -> Array:
         """The rounding error of a correlation at b."""
         return 4 * eps(b) * self.size(b)
+
+    def goal(self, b: Array, lam: Array, limits: "Limits") -> Array:
+        """How small each entry's descent must be, for the accuracy asked and for the gap."""
+        term, size, null = self.term, self.size(b)[..., None], self.response.total
+        costs = 2 * term.value(b, lam).sum(-1, keepdims=True) + null * self.rough_gap
+        slope = lam * self.columns.factor * self.columns.scale
+        # On collinear data b is large, and so is `size`. The penalty's slope is a firmer yardstick.
+        most = jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.45, 1e-4))
+        for_gap = slope * jnp.minimum(0.3 * limits.tol * ratio(null, costs, 1), most)
+        for_gap = jnp.where(term.kinked(lam), for_gap, jnp.inf)
+        asked = jnp.maximum(limits.accuracy, eps(b) ** 0.82) * size
+        return jnp.maximum(jnp.minimum(asked, for_gap), self.noise(b)[..., None])
 
     def take(self, index: Array, as_moments: bool) -> Self:
         """The problem in some of the columns, with the others at zero."""

@@ -17,11 +17,10 @@ from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.design.outputs import Local, in_float32
 from jaxreg.model.curvature import Curvature
-from jaxreg.model.term import Term
+from jaxreg.solvers import lbfgs, newton
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Method, Point, Problem
 
-_MEMORY = 3
 _ROUND, _ROUNDS = 25, 40  # iterations with one factorization, and factorizations before giving up
 _DOUBT = 0.1  # curvature added to a column that the lanes do not use, relative to its own
 
@@ -34,23 +33,6 @@ class _Lanes(Record):
     correlation: Array
     unsolved: Array
     rounds: Array
-    count: Array
-
-
-class _Iterate(Record):
-    """The lanes within a round.
-
-    Attributes:
-        pull: minus the gradient of the loss and the L2 term.
-        pairs: the latest steps and the falls in pull that they met, newest first.
-        length: the share of the next step to take.
-    """
-
-    b: Array
-    pull: Array
-    descent: Array
-    pairs: list[tuple[Array, Array]]
-    length: Array
     count: Array
 
 
@@ -72,9 +54,7 @@ def _path(
         older, last, going = history
         ahead = 0.8 * ratio(last.lam - lam, older.lam - last.lam)
         ahead = jnp.where(ahead < 2 * lanes, ahead, 0)
-        _, low, high = term.piece(last.coef, last.coef, term.levels(lam)[0])
-        guess = jnp.clip(last.coef + ahead * (last.coef - older.coef), low, high)
-        guess = jnp.where(term.support(last.coef, lam), guess, last.coef)
+        guess = newton.extrapolated(term, older.coef, last.coef, ahead, lam)
         found = _rounds(problem, guess, lam, limits, going)
         older, last = (Point(found.b[i], lam[i, 0]) for i in (-2, -1))
         return (older, last, ~found.unsolved.any()), (found.b, found.count)
@@ -121,9 +101,8 @@ def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Arr
                 _nearby(problem, now, face.index),
             )
             b, correlation, aim = (take(x, face.index, 1) for x in (now.b, now.correlation, goal))
-            found = _iterate(
-                part.term, near, face, jnp.where(face.used, b, 0), correlation, lam, aim, budget
-            )
+            b, guess = jnp.where(face.used, b, 0), lbfgs.Face(face.used, face.solve, (0.05, 4))
+            found = lbfgs.iterate(part.term, near, guess, b, correlation, lam, aim, budget)
             return now.b.at[:, face.index].set(found.b, mode="drop"), found.count
 
         moved, count = support.factorized(local, used | joining, bend, iterate, spacing=1.5)
@@ -155,61 +134,3 @@ def _nearby(problem: Nonlinear, now: _Lanes, index: Array) -> Callable[[Array], 
         return first + design.gather((misfit.residual(eta) - r).astype(jnp.float32))
 
     return correlation
-
-
-def _iterate(
-    term: Term,
-    correlate: Callable[[Array], Array],
-    face: support.Factorized,
-    b: Array,
-    correlation: Array,
-    lam: Array,
-    goal: Array,
-    budget: Array,
-) -> _Iterate:
-    l1, l2 = term.levels(lam)
-
-    def steepest(b: Array, pull: Array) -> Array:
-        return jnp.where(face.used, pull - jnp.clip(pull, *term.slopes(b, l1)), 0)
-
-    def step(now: _Iterate) -> _Iterate:
-        free = (face.used & term.support(now.b, lam)) | (now.descent != 0)
-        slope, low, high = term.piece(now.b, now.descent, l1)
-        b = jnp.clip(now.b + now.length * _direction(face, free, now), low, high)
-        b = jnp.where(free, b, now.b)
-        pull = correlate(b) - l2 * b
-        lower = _total((b - now.b) * ((now.pull + pull) / 2 - slope)) >= 0
-        finite = jnp.isfinite(_total(pull))
-        pair = jnp.where(finite, b - now.b, 0), jnp.where(finite, now.pull - pull, 0)
-        b, pull = jnp.where(lower, b, now.b), jnp.where(lower, pull, now.pull)
-        length = jnp.where(lower, 1, now.length / 2)
-        return _Iterate(b, pull, steepest(b, pull), [pair, *now.pairs[:-1]], length, now.count + 1)
-
-    def unfinished(now: _Iterate) -> Array:
-        return jnp.any(jnp.abs(now.descent) > goal) & (now.count < budget)
-
-    pull, pairs = correlation - l2 * b, [(jnp.zeros_like(b), jnp.zeros_like(b))] * _MEMORY
-    first = _Iterate(b, pull, steepest(b, pull), pairs, jnp.ones_like(lam), jnp.int32(0))
-    return jax.lax.while_loop(unfinished, step, first)
-
-
-def _direction(face: support.Factorized, free: Array, now: _Iterate) -> Array:
-    """The two-loop recursion, on the free entries. A pair that mostly lies off them is skipped."""
-    q, terms = now.descent, []
-    for whole_s, whole_y in now.pairs:
-        s, y = jnp.where(free, whole_s, 0), jnp.where(free, whole_y, 0)
-        met = _total(s * y)
-        rho = jnp.where(met > jnp.abs(_total(whole_s * whole_y)) / 2, 1 / met, 0)
-        alpha = rho * _total(s * q)
-        q = q - alpha * y
-        terms.append((s, y, met, rho, alpha))
-    _, y, met, *_ = terms[0]
-    direction, echo = jnp.split(face.solve(jnp.concatenate([q, y])), 2)
-    direction *= jnp.where(met > 0, jnp.clip(met / _total(y * echo), 0.05, 4), 1)
-    for s, y, _, rho, alpha in reversed(terms):
-        direction += (alpha - rho * _total(y * direction)) * s
-    return direction
-
-
-def _total(x: Array) -> Array:
-    return x.sum(-1, keepdims=True)

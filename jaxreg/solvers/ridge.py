@@ -5,6 +5,7 @@ projected out. The decomposition is `A = U diag(d) V'`. It comes from `eigh` of 
 matrix where that leaves the digits intact, and from the SVD of A where it does not.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -59,13 +60,21 @@ class Spectrum(Record):
         return jax.vmap(lambda level: ratio(self.values, self.values + level))(l2)
 
 
+def is_small(n: int, p: int) -> bool:
+    """Whether a sparse X of this shape may have factors as large as a dense one's."""
+    return n * p <= 2**24
+
+
 def decompose(training: Training, least_l2: Array | float) -> Spectrum:
     """The training set's spectrum, accurate for every L2 weight from `least_l2` up."""
     scaling, free = training.scaling, None
     if scaling.columns.free is not None:
         training = training.as_rows()
         free = _free_columns(training.design, scaling)
-    spectrum, doubtful = _by_eigh(training.design, training.response, scaling, free, least_l2)
+    args = training.design, training.response, scaling, free, least_l2
+    if training.data.sparse and not is_small(*training.data.X.shape):
+        return _by_eigh(*args, final=True)[0]
+    spectrum, doubtful = _by_eigh(*args, final=False)
 
     def redo(_: Spectrum) -> Spectrum:
         rows = training.as_rows()
@@ -137,7 +146,8 @@ def _free_columns(rows: Rows, scaling: Scaling) -> FreeColumns:
     return when(chosen.any(), factorize, empty)
 
 
-def _stretch(scaling: Scaling) -> Array:
+def stretch_of(scaling: Scaling) -> Array:
+    """The `stretch` of a `Spectrum`."""
     columns = scaling.columns
     return jnp.where(scaling.unit > 0, ratio(1, root(columns.factor) * columns.scale), 0)
 
@@ -147,16 +157,20 @@ def _penalized(rows: Rows, free: FreeColumns | None) -> Array:
     return rows.dense() if free is None else free.remove(rows.dense().T).T
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="final")
 def _by_eigh(
     design: Rows | Moments,
     response: Response,
     scaling: Scaling,
     free: FreeColumns | None,
     least_l2: Array,
+    final: bool,
 ) -> tuple[Spectrum, Array]:
-    """The spectrum, and whether too many digits were lost on the way."""
-    (n, p), stretch = design.shape, _stretch(scaling)
+    """The spectrum, and whether too many digits were lost on the way.
+
+    A `final` one, which no SVD will replace, drops the directions that may be rounding error.
+    """
+    (n, p), stretch = design.shape, stretch_of(scaling)
     if isinstance(design, Moments):
         gram, cross = stretch[:, None] * design.matrix * stretch, response.cross * stretch
     else:
@@ -171,7 +185,8 @@ def _by_eigh(
     top = jnp.maximum(values[0], 0 if free is None else top)
     weakest = jnp.where(possible, values, jnp.inf).min()
     doubtful = ~(weakest + least_l2 >= eps(values) ** 0.38 * top)
-    values = jnp.where(possible & (values > 4 * eps(values) * top), values, 0)
+    least = 4 * eps(values) * top * (p if final else 1)
+    values = jnp.where(possible & (values > least), values, 0)
     projection = inner(cross, vectors)
     projection = ratio(projection, root(values)) if n >= p else projection * (values > 0)
     return Spectrum(values, vectors, projection, stretch, free), doubtful
@@ -179,7 +194,7 @@ def _by_eigh(
 
 @jax.jit
 def _by_svd(rows: Rows, response: Response, scaling: Scaling, free: FreeColumns | None) -> Spectrum:
-    (n, p), stretch = rows.shape, _stretch(scaling)
+    (n, p), stretch = rows.shape, stretch_of(scaling)
     U, d, V = _svd(_penalized(rows, free), stretch, scaling.blur)
     d = jnp.where(jnp.arange(len(d)) < scaling.rank_limit, d, 0)
     y = rows.root_weight * response.y

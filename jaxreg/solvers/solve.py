@@ -1,6 +1,7 @@
 """Solve one problem along falling lambdas, by whatever the plan says."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jax import Array
 from jaxreg.base.control import known, namespace, when
 from jaxreg.base.numerics import eps
 from jaxreg.design import support
+from jaxreg.design.forms import Moments
 from jaxreg.model.curvature import Curvature
 from jaxreg.model.penalties import Lasso
 from jaxreg.solvers import newton, ridge
@@ -40,7 +42,7 @@ def solve(
         limits = limits.replace(max_features=columns.clip(max=problem.width) * problem.design.count)
 
     def cold_start(start: Point) -> Position:
-        first, *others = plan.stages(problem.design.shape, len(lams))
+        first, *others = plan.stages(problem.design, len(lams))
         position = sweep(first, problem, lams, limits, start)
         for stage in others:
             position = when(
@@ -54,7 +56,7 @@ def solve(
     if init is None or plan.solver == "homotopy":
         return cold_start(origin(problem)).solution
     guess = _guess(problem, init, lams)
-    if plan.curved or not plan.gaussian or plan.solver in ("ista", "fista"):
+    if plan.curved or not plan.gaussian or plan.sparse or plan.solver in ("ista", "fista"):
         return cold_start(guess).solution
     steps = Stage(newton.newton, problem.width, 1, exact=True, last_resort=plan.solver == "newton")
     if steps.last_resort:
@@ -83,7 +85,8 @@ def origin(problem: Problem) -> Point:
 
 def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
     """The degrees of freedom, computed if the solver did not already know them."""
-    if isinstance(problem, Nonlinear) and isinstance(problem.penalty, Lasso):
+    by_homotopy = not (isinstance(problem, Nonlinear) or problem.design.sparse)
+    if isinstance(problem.penalty, Lasso) and not by_homotopy:
         solution = solution.replace(df=_counted(problem, lams, solution.coef))
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
@@ -102,17 +105,22 @@ def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
 
 
 @jax.jit
-def _counted(problem: Nonlinear, lams: Array, coef: Array) -> Array:
+def _counted(problem: Problem, lams: Array, coef: Array) -> Array:
     """The sizes of the supports, if all the columns that they use are independent, or else NaN."""
-    design, active = problem.design, problem.term.support(coef, lams[:, None])
-    on = active.reshape(len(lams), design.count, -1)
-    used = on.any((0, 1))[: design.rows.shape[1]]
-    used &= used.sum() < design.rows.shape[0]
-    flat = Curvature(jnp.zeros_like(design.rows.unit))
-    rank = support.hat_trace(design.rows, used, flat, support.SELDOM)
-    count = active.sum(1) - problem.family.relative * on.all(1).sum(1)
-    independent = jnp.round(rank) == on.any((0, 1)).sum() - design.intercept
-    return jnp.where(independent, count, jnp.nan).astype(coef.dtype)
+    rows: Any = problem.design
+    on = problem.term.support(coef, lams[:, None])[:, None]
+    count = on.sum((1, 2))
+    if isinstance(problem, Nonlinear):
+        rows, on = rows.rows, on.reshape(len(lams), rows.count, -1)
+        count -= problem.family.relative * on.all(1).sum(1)
+    (n, p), flat = rows.shape, Curvature(jnp.zeros_like(rows.unit))
+    used = on.any((0, 1))[:p]
+    if rows.sparse and p > support.DIRECT:  # columns that enter after these count as independent
+        entry = jnp.where(used, jnp.argmax(on.any(1)[:, :p], 0), len(lams))
+        first = jax.lax.top_k(-entry.astype(jnp.float32), support.DIRECT)[1]
+        rows, used, flat = Moments(rows.take(first).gram()), used[first], flat.take(first)
+    rank = support.hat_trace(rows, used & (used.sum() < n), flat, support.SELDOM)
+    return jnp.where(jnp.round(rank) == used.sum(), count, jnp.nan).astype(coef.dtype)
 
 
 def _bend(problem: Problem, b: Array, lam: Array) -> Curvature:

@@ -37,6 +37,8 @@ class Stage(Record):
         exact: ask for optimality to rounding error, since a small gap does not bound coefficients.
         last_resort: no other method follows, so keep its answers whatever their gap.
         independent: its supports have independent columns, so their size is their rank.
+        on_moments: least squares on a working set goes by its Gram matrix.
+        fill: the share of the working set that the support may take before the stage gives way.
     """
 
     method: Method = static()
@@ -46,6 +48,8 @@ class Stage(Record):
     exact: bool = static(default=False)
     last_resort: bool = static(default=False)
     independent: bool = static(default=False)
+    on_moments: bool = static(default=False)
+    fill: float = static(default=0.8)
 
 
 class Position(Record):
@@ -77,8 +81,14 @@ def sweep(
     Eagerly, a large problem goes in slices, so that it can show its progress and be interrupted.
     """
     n, p = problem.design.shape
-    rounds = max(1, _SLICE_WORK // max(n * p, min(n, p) ** 3 // 16))
-    if rounds > 200 or any(map(is_tracer, jax.tree.leaves((problem, lams, limits, start)))):
+    work = max(n * p, min(n, p) ** 3 // 16)
+    if problem.design.sparse:
+        work = sum(leaf.size for leaf in jax.tree.leaves(problem.design))
+    rounds = max(1, _SLICE_WORK // work)
+    traced = any(map(is_tracer, jax.tree.leaves((problem, lams, limits, start))))
+    if not traced and isinstance(start, Position) and not _fits(stage, problem, start.point):
+        return start  # and nothing is compiled
+    if rounds > 200 or traced:
         return _slice(stage, problem, lams, limits, start, None)[0].now
     now = start if isinstance(start, Position) else _begin(problem, start, len(lams))
     state, going = _enter(stage, now), True
@@ -133,10 +143,7 @@ def _slice(
 
     def going(state: _State) -> Array:
         now, setbacks, *_ = state
-        going = (now.done < len(lams)) & (setbacks < _PATIENCE)
-        if stage.width < problem.width:
-            going &= _must_keep(problem, now.point).sum() <= 0.8 * stage.width
-        return going
+        return (now.done < len(lams)) & (setbacks < _PATIENCE) & _fits(stage, problem, now.point)
 
     end, _ = jax.lax.while_loop(
         lambda x: going(x[0]) & (rounds is None or x[1] < rounds),
@@ -187,8 +194,7 @@ def _attempt(
     if stage.width < problem.width:
         priority = jnp.where(_must_keep(problem, start), jnp.inf, now.priority)
         index = jnp.sort(jax.lax.top_k(priority.astype(jnp.float32), stage.width)[1])
-        squarish = stage.width <= max(1024, 3 * problem.design.shape[0])
-        part = problem.take(index, as_moments=squarish and isinstance(problem.design, Rows))
+        part = problem.take(index, stage.on_moments and isinstance(problem.design, Rows))
         start = start.replace(coef=take(start.coef, index))
 
     b, n_iter = stage.method(part, start, lams, limits)
@@ -221,7 +227,13 @@ def _store(solution: Solution, rows: Array, index: Array | None, found: Solution
 
 
 def _must_keep(problem: Problem, point: Point) -> Array:
-    return (point.coef != 0) | (problem.columns.factor == 0)
+    return (known(point.coef) != 0) | (known(problem.columns.factor) == 0)
+
+
+def _fits(stage: Stage, problem: Problem, point: Point) -> Any:
+    """Whether the working set has room for the support, and for some candidates."""
+    whole = stage.width >= problem.width
+    return whole or _must_keep(problem, point).sum() <= stage.fill * stage.width
 
 
 def _priority(problem: Problem, correlation: Array, lams: Array, row: Array) -> Array:

@@ -34,7 +34,7 @@ def spoiled(array, where, value):
         ({"X": X.astype(str)}, "X must hold real numbers.*text"),
         ({"X": [[1, 2], [3]]}, "X must be a rectangular"),
         ({"X": np.ma.masked_greater(X, 3)}, "X has masked"),
-        ({"X": scipy.sparse.csr_array(X)}, "X is a sparse"),
+        ({"y": scipy.sparse.csr_array(y[:, None])}, "y is a sparse"),
         ({"y": spoiled(y, 7, np.inf)}, "y must be finite.*inf at row 7"),
         ({"y": [None, *y[1:]]}, "y must be finite.*NaN at row 0"),
         ({"y": y[:-1]}, r"y has shape \(39,\), but X has 40 rows"),
