@@ -2,27 +2,36 @@
 
 from jaxreg import datasets
 from jaxreg.api.assemble import ConvergenceWarning
+from jaxreg.api.assess import assess
 from jaxreg.api.best_subset import best_subset
 from jaxreg.api.cv import GridEdgeWarning, cv
+from jaxreg.api.debias import debias
 from jaxreg.api.fit import fit
 from jaxreg.api.lars import lars
 from jaxreg.api.minimize import minimize
 from jaxreg.api.moments import moments
 from jaxreg.api.path import path
+from jaxreg.api.stability import stability
 from jaxreg.api.stepwise import stepwise
 from jaxreg.api.tune import tune
 from jaxreg.inputs.moments import Moments
 from jaxreg.inputs.options import Options
+from jaxreg.inputs.splitters import blocked, kfold
 from jaxreg.model.cox import Cox
 from jaxreg.model.curved import MCP, SCAD, Bridge
 from jaxreg.model.groups import GroupLasso
 from jaxreg.model.losses import Huber
 from jaxreg.model.penalties import ElasticNet, Lasso, Penalty, Ridge
+from jaxreg.results.assessment import Assessment
+from jaxreg.results.banded import Banded
+from jaxreg.results.comparison import Comparison
 from jaxreg.results.cv import CV
+from jaxreg.results.debiased import Debiased
 from jaxreg.results.fit import Fit
 from jaxreg.results.knots import Knots
 from jaxreg.results.minimum import Minimum
 from jaxreg.results.path import Path
+from jaxreg.results.stability import Stability
 from jaxreg.results.stepwise import Stepwise
 from jaxreg.results.subsets import Subsets
 from jaxreg.results.tuning import Tuning
@@ -34,9 +43,13 @@ __all__ = [
     "CV",
     "MCP",
     "SCAD",
+    "Assessment",
+    "Banded",
     "Bridge",
+    "Comparison",
     "ConvergenceWarning",
     "Cox",
+    "Debiased",
     "ElasticNet",
     "Fit",
     "GridEdgeWarning",
@@ -51,17 +64,23 @@ __all__ = [
     "Path",
     "Penalty",
     "Ridge",
+    "Stability",
     "Stepwise",
     "Subsets",
     "Tuning",
+    "assess",
     "best_subset",
+    "blocked",
     "cv",
     "datasets",
+    "debias",
     "fit",
+    "kfold",
     "lars",
     "minimize",
     "moments",
     "path",
+    "stability",
     "stepwise",
     "tune",
 ]

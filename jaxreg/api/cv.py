@@ -1,22 +1,24 @@
 """`cv`: choosing lambda by cross-validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from jaxreg.api.assemble import arrange, build_path, warn_unconverged
+from jaxreg.api.banded import banded
 from jaxreg.base.devices import on_auto_axes
 from jaxreg.base.warn import warn
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
-from jaxreg.inputs.request import grid, request
+from jaxreg.inputs.request import Request, grid, requests
 from jaxreg.inputs.streams import Folding
 from jaxreg.model.penalties import Penalty
+from jaxreg.results.comparison import Comparison
 from jaxreg.results.cv import CV
 from jaxreg.results.path import Path
 from jaxreg.selection import rules
-from jaxreg.selection.cross_validation import cross_validate
+from jaxreg.selection.cross_validation import Scheme, Validation, compare
 from jaxreg.selection.metrics import BY_FOLD, Metric
 
 
@@ -28,7 +30,7 @@ class GridEdgeWarning(UserWarning):
 def cv(
     X: Any,
     y: Any,
-    penalty: Penalty,
+    penalty: Penalty | Sequence[Penalty],
     lams: Any = 100,
     *,
     folds: Any = 10,
@@ -37,15 +39,19 @@ def cv(
     n_folds: int | None = None,
     keep_path: bool = False,
     keep_predictions: bool = False,
+    bands: Any = None,
+    search: int = 30,
     **options: Unpack[Options],
-) -> CV:
+) -> Any:
     """Choose lambda by cross-validation.
 
     The grid comes from all rows. Each training set is centred and scaled by its own rows alone.
+    The result is a `CV`, a `Comparison` for a list of penalties, or with bands a `Banded`.
 
     Args:
-        X, y, penalty, lams: as for `path`.
-        folds: a count, `"loo"`, an id for each row, a scikit-learn splitter, or a list of
+        X, y, lams: as for `path`.
+        penalty: one, or a list to compare on the same folds.
+        folds: a count, `"loo"`, an id for each row, `kfold`, `blocked`, any splitter, or a list of
             (training rows, test rows). For ridge, `"loo"` is a closed form that keeps the column
             scales of all rows. `"alo"` approximates leave-one-out from the path on all rows.
         metric: `"deviance"` (the default, which is the MSE for the Gaussian loss), `"mse"`,
@@ -56,6 +62,8 @@ def cv(
         n_folds: needed when the ids are traced. They must then run from 0 to `n_folds - 1`.
         keep_path: with several targets, keep the whole path and not only the two chosen fits.
         keep_predictions: keep each row's predictions from the fits that did not see it.
+        bands: a label for each column. Ridge then gets a lambda for each band and each target.
+        search: with bands, how many ways of sharing the penalty among them to try.
         **options: see `Options`, which also states the objective.
 
     Examples:
@@ -66,10 +74,29 @@ def cv(
         ((5, 100), True)
     """
     folding = Folding(folds, seed, metric, keep_predictions, keep_path)
-    call = request(X, y, penalty, grid(lams), options, folding=folding, several_blends=True)
-    job = call.job
-    scheme = read_scheme(call, X, y, folds, metric, seed, n_folds, keep_path, keep_predictions)
-    scores, estimates, overall = call.boundary.run(cross_validate, job, scheme)
+    if bands is not None:
+        return banded(X, y, penalty, lams, bands, search, folding._replace(verb="bands"), options)
+    listed = isinstance(penalty, list | tuple) and not hasattr(penalty, "prox")
+    penalties: Any = penalty if listed else [penalty]
+    if not penalties:
+        raise ValueError("penalty is an empty list")
+    calls, schemes = (
+        requests(X, y, penalties, grid(lams), options, folding=folding, several_blends=True),
+        [],
+    )
+    for call in calls:
+        schemes.append(
+            read_scheme(call, X, y, folds, metric, seed, n_folds, keep_path, keep_predictions)
+        )
+        folds = folds if isinstance(folds, str) else schemes[0].folds
+    jobs = [call.job.replace(data=call.job.data.replace(X=None)) for call in calls]
+    found = calls[0].boundary.run(compare, calls[0].job.data.X, jobs, schemes)
+    results = tuple(map(_result, calls, schemes, found))
+    return Comparison(results) if listed else results[0]
+
+
+def _result(call: Request, scheme: Scheme, found: Validation) -> CV:
+    job, (scores, estimates, overall) = call.job, found
     path = build_path(call, estimates, overall, reorder=scheme.keep_path)
     lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
     gap = arrange(call, scores.gap, axis=1)

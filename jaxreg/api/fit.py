@@ -31,7 +31,7 @@ def fit(
     """Fit a penalized regression at one lambda.
 
     Args:
-        X: (n, p), an array, a list of rows or a data frame, whose factors are encoded. It may be
+        X: (n, p), an array, a sparse matrix, or a data frame, whose factors are encoded. It may be
             sharded by rows, or come in batches or as `Moments`: see `moments`.
         y: (n,), or (n, T) for T separate problems that share the work on X. `Options` says
             what the other losses take.

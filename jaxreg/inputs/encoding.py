@@ -64,6 +64,11 @@ class Encoding:
         """The labels, if they are names."""
         return tuple(self.labels) if self.library else None
 
+    @property
+    def shown(self) -> list[str]:
+        """What tables and plots call each column."""
+        return list(self.names or (f"x{j}" for j in range(len(self.labels))))
+
     def columns(self, name: str, value: Any, besides: str = "") -> np.ndarray:
         """A mask of the columns that the value lists. A factor's name stands for all of its own."""
         listed = _listed(value)

@@ -10,6 +10,7 @@ from jaxreg.inputs import arrays, frames, memory
 from jaxreg.inputs.metric import read_metric
 from jaxreg.inputs.request import Request
 from jaxreg.inputs.response import essentials, strata
+from jaxreg.inputs.splitters import Splitter
 from jaxreg.selection import folds
 from jaxreg.selection.cross_validation import Scheme
 from jaxreg.selection.folds import Folds
@@ -103,6 +104,10 @@ def _parse(value: Any, X: Any, y: Any, n: int, seed: int, kinds: Any) -> Folds:
         if value not in _NAMES:
             raise ValueError(f"folds must be {_FORMS}, got {value!r}{arrays.hint(value, _NAMES)}")
         return folds.from_ids(np.arange(n), n)
+    if isinstance(value, Folds):
+        return value
+    if isinstance(value, Splitter):
+        return folds.from_splits(n, list(value.splits(n, seed, kinds)))
     if not isinstance(value, Iterable) and not hasattr(value, "split"):
         count = arrays.whole_number("folds", value, 2)
         if count > n:

@@ -1,6 +1,6 @@
 """Checking and capturing a user's own loss and penalty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,11 +14,11 @@ from jaxreg.model.penalties import BuiltIn
 
 
 def of_regression(
-    family: Family, loss: Any, penalty: Any, default_grid: bool
+    family: Family, loss: Any, penalties: Sequence[Any], default_grid: bool
 ) -> Callable[[int, Any], Any]:
-    """A function that gives the core's loss and penalty, for p columns and a dtype."""
-    built_in = isinstance(penalty, BuiltIn | GroupLasso)
-    if default_grid and not built_in:
+    """A function that gives the core's loss and penalties, for p columns and a dtype."""
+    built_in = BuiltIn | GroupLasso
+    if default_grid and not all(isinstance(x, built_in) for x in penalties):
         raise ValueError(
             "lams must be a list of values, since your own penalty has no default grid"
         )
@@ -27,7 +27,12 @@ def of_regression(
         own = isinstance(family, CustomLoss)
         return (
             CustomLoss(capture(_one_row, loss, dtype, (), ())) if own else family,
-            penalty if built_in else CustomPenalty(capture(prox, penalty, dtype, (p,), (), (p,))),
+            [
+                x
+                if isinstance(x, built_in)
+                else CustomPenalty(capture(prox, x, dtype, (p,), (), (p,)))
+                for x in penalties
+            ],
         )
 
     return parts

@@ -1,5 +1,6 @@
 """Checking a verb's arguments, and turning them into a job for the core."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -56,45 +57,56 @@ class Request(Record):
         indices = np.flatnonzero(columns) if columns.dtype == bool else columns
         return tuple(self.encoding.labels[j] for j in indices.tolist())
 
-    def plain(self, verb: str) -> "Request":
-        """The call, if it suits a verb that takes one target and cannot be traced."""
+    def eager(self, verb: str) -> "Request":
+        """The call, if it suits a verb that cannot be traced."""
         if self.boundary.traced:
             raise TypeError(f"{verb} cannot run under jit, vmap or grad, as fit, path and cv can")
-        if self.targets is not None:
+        return self
+
+    def plain(self, verb: str) -> "Request":
+        """The same, for one that also takes only one target."""
+        if self.eager(verb).targets is not None:
             raise ValueError(f"y has {self.targets} targets, but {verb} takes one")
         return self
 
 
-def request(
+def request(X: Any, y: Any, penalty: Any, *args: Any, **options: Any) -> Request:
+    """The one of `requests` for a single penalty."""
+    return requests(X, y, [penalty], *args, **options)[0]
+
+
+def requests(
     X: Any,
     y: Any,
-    penalty: Any,
+    penalties: Sequence[Any],
     lams: Any,
     options: Options,
     *others: Any,
     folding: Folding | None = None,
     max_features: int | None = None,
     several_blends: bool = False,
-) -> Request:
-    """Check everything. `lams` is a count, or has shape (L,) or (L, T). `others` may be traced."""
+) -> list[Request]:
+    """Check everything, and give a call for each penalty, all over one copy of the data.
+
+    `lams` is a count, or has shape (L,) or (L, T). `others` may be traced.
+    """
     check_names(options)
     loss = options.get("loss", "gaussian")
     family, shared = read_loss(loss), _flag(options, "shared_support", False)
     centred = _flag(options, "fit_intercept") or not family.has_level
-    functions.check_penalty(penalty)
+    for penalty in penalties:
+        functions.check_penalty(penalty)
     source = read_source(X, y, isinstance(family, Gaussian), centred, options, folding or Folding())
     X, encoding, (n, p) = source.X, source.encoding, source.X.shape
-    if isinstance(penalty, GroupLasso):
-        groups = encoding.terms if penalty.groups is None else penalty.groups
-        penalty = penalty.replace(groups=tuple(encoding.spread(groups)))
-    parts = functions.of_regression(family, loss, penalty, isinstance(lams, int))
+    penalties = [_by_column(penalty, encoding) for penalty in penalties]
+    parts = functions.of_regression(family, loss, penalties, isinstance(lams, int))
     y, offset, classes, joint, outputs = read_outcome(family, source.y, source.offset, n, shared)
     weight = read_weight(source.weight, n)
     columns = read_columns(options.get("penalty_factor"), options.get("bounds"), encoding)
     blends = _blends(options.get("blend"), several_blends)
     others = (y, offset, weight, columns, lams, blends, options.get("tol"), *others)
     others += (folding.folds,) if folding and is_tracer(folding.folds) else ()
-    edge, (family, simplest) = boundary_with(
+    edge, (family, captured) = boundary_with(
         lambda x: parts(p, x), source.given, source.like, others
     )
 
@@ -103,13 +115,17 @@ def request(
         lams = None
     else:
         count, (lams, order) = len(lams), _falling(lams, () if joint else y.shape[1:])
-    plan, simplest = read_plan(family, simplest, lams, columns, options, edge, X)
-    if not plan.gaussian and isinstance(lams, np.ndarray) and not lams.all():
+    plans, simplest = zip(
+        *(read_plan(family, x, lams, columns, options, edge, X) for x in captured), strict=True
+    )
+    if not plans[0].gaussian and isinstance(lams, np.ndarray) and not lams.all():
         columns = columns.replace(free=np.arange(p))
-    if blends is not None and (not plan.gaussian or plan.general or plan.dense or plan.bounded):
+    if blends is not None and any(
+        not x.gaussian or x.general or x.dense or x.bounded for x in plans
+    ):
         raise ValueError("blend needs the Gaussian loss, a built-in sparse penalty, and no bounds")
     if not edge.traced and (folding is None or folding.keep_path or joint or y.ndim == 1):
-        size = 2 * 8 * count * np.size(blends) * p * (y.size // n)  # the parts, and their stack
+        size = 8 * count * np.size(blends) * p * (y.size // n) * (len(plans) + 1)  # and a stack
         memory.check(size, "the path's coefficients", "use fewer lams, or fewer targets at a time")
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
     single = edge.result == source.like.dtype == np.float32
@@ -126,15 +142,22 @@ def request(
     edge = edge.replace(bar=wants_bar(options.get("progress")))
     data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
     data = data.replace(counts=source.counts, sharded=is_spread(X), joint=joint, outputs=outputs)
-    job = Job(data, family, simplest, lams, limits, plan, count, blends)
-    if is_tracer(X) and job.tall:  # second moments read X once, in blocks
-        job = job.replace(data=data.replace(X=X.astype(edge.work), unshifted=True))
+    jobs = [
+        Job(data, family, penalty, lams, limits, plan, count, blends)
+        for penalty, plan in zip(simplest, plans, strict=True)
+    ]
+    if is_tracer(X) and all(job.tall for job in jobs):  # second moments read X once, in blocks
+        data = data.replace(X=X.astype(edge.work), unshifted=True)
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
     rows = rows if source.counts is None else source.counts.sum()
     usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
     labels = encoding, source.target_names, source.has_offset, source.fold_ids
-    return Request(job, edge, penalty, *labels, order, classes, bool(usable >= rows - 1))
+    rest = *labels, order, classes, bool(usable >= rows - 1)
+    return [
+        Request(job.replace(data=data), edge, penalty, *rest)
+        for job, penalty in zip(jobs, penalties, strict=True)
+    ]
 
 
 def least_squares_request(verb: str, X: Any, y: Any, options: Options) -> Request:
@@ -162,6 +185,13 @@ def lambdas(name: str, value: Any) -> Any:
     return values.astype(float)
 
 
+def _by_column(penalty: Any, encoding: Encoding) -> Any:
+    if not isinstance(penalty, GroupLasso):
+        return penalty
+    groups = encoding.terms if penalty.groups is None else penalty.groups
+    return penalty.replace(groups=tuple(encoding.spread(groups)))
+
+
 def _blends(value: Any, several: bool) -> Any:
     if value is None:
         return None
@@ -174,11 +204,11 @@ def _blends(value: Any, several: bool) -> Any:
 
 
 def _spoiled(
-    y: Any, weight: Any, columns: Columns, lams: Any, blends: Any, penalty: Any, family: Family
+    y: Any, weight: Any, columns: Columns, lams: Any, blends: Any, penalties: Any, family: Family
 ) -> Any:
     """y, or NaN if a traced value fails the check that a concrete one would have had."""
     room = None if columns.lower is None else columns.upper - columns.lower
-    mix = penalty.margins() if isinstance(penalty, BuiltIn) else ()
+    mix = [x for penalty in penalties if isinstance(penalty, BuiltIn) for x in penalty.margins()]
     positive: list[Any] = [weight, columns.factor, room, lams, *mix, *family.margins(y)]
     positive += [] if blends is None else [blends * (1 - blends)]
     checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)]

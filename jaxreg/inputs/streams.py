@@ -17,13 +17,14 @@ from jaxreg.selection.folds import shuffled_ids
 
 
 class Folding(NamedTuple):
-    """The arguments of `cv` that must be known before X is read."""
+    """The arguments of `cv` that must be known before X is read. A `verb` needs the rows."""
 
     folds: Any = None
     seed: Any = 0
     metric: Any = None
     keep_predictions: Any = False
     keep_path: Any = False
+    verb: str | None = None
 
 
 def streamed(X: Any, y: Any, gaussian: bool, options: Options, how: Folding) -> Moments | None:
@@ -106,8 +107,8 @@ def _is_count(folds: Any) -> bool:
 
 
 def _obstacle(gaussian: bool, how: Folding) -> str | None:
-    if not gaussian:
-        return "a loss other than 'gaussian'"
+    if how.verb or not gaussian:
+        return how.verb or "a loss other than 'gaussian'"
     if isinstance(how.folds, str) and how.folds in ("loo", "alo"):
         return f"folds={how.folds!r}"
     if how.metric not in (None, "mse", "deviance"):

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxreg.base.numerics import eps, inner, ratio, take
@@ -78,6 +79,10 @@ class Family(Record):
     def mean(eta: Array) -> Array:
         """The prediction on the scale of y."""
         return eta
+
+    def link(self, mean: np.ndarray) -> np.ndarray:
+        """The inverse of `mean`, kept finite. A likelihood's is a logarithm by default."""
+        return np.log(np.maximum(mean, np.finfo(float).tiny)) if self.likelihood else mean
 
     def residual(self, y: Array, eta: Array) -> Array:
         """Minus the slope of the loss."""
@@ -194,6 +199,10 @@ class Binomial(Family):
     def mean(eta: Array) -> Array:
         """The probability of the second class."""
         return jax.nn.sigmoid(eta)
+
+    def link(self, mean: np.ndarray) -> np.ndarray:
+        """The log odds."""
+        return super().link(mean) - super().link(1 - mean)
 
     def residual(self, y: Array, eta: Array) -> Array:
         """`y - mean`, which keeps its digits where the mean is near 1."""

@@ -140,7 +140,7 @@ class Linear(Report):
         return -2 if self.n_targets or self.n_outputs else -1
 
     def _column_names(self) -> list[str]:
-        return list(self.feature_names or (f"x{j}" for j in range(self.centre.shape[-1])))
+        return self.encoding.shown
 
     def _output_names(self) -> list[str]:
         """The classes or targets along the last axis of `coef`, if it has such an axis."""

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg.base import progress
 from jaxreg.base.control import each, known, namespace, pick, together, when
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import eps
@@ -72,22 +73,31 @@ class Rounds(Record):
     coef: Any = None
 
 
-def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, paths.Overall]:
+Validation = tuple[Scores, paths.Estimates, paths.Overall]
+
+
+def compare(X: Any, jobs: list[Job], schemes: list[Scheme]) -> list[Validation]:
+    """`cross_validate` for jobs that share X and their folds, and so those folds' moments."""
+    found, blocks = [], dict[bool, moments.Summary | None]()
+    for job, scheme in progress.track(zip(jobs, schemes, strict=True), len(jobs)):
+        job = job.replace(data=job.data.replace(X=X))
+        blocks[job.tall] = blocks.get(job.tall) or fold_moments(job, scheme)
+        found.append(cross_validate(job, scheme, blocks[job.tall]))
+    return found
+
+
+def cross_validate(job: Job, scheme: Scheme, blocks: moments.Summary | None = None) -> Validation:
     """The scores, and the fit on all rows: its whole path, or the minimum and the 1-SE choice."""
     if scheme.metric.function is not None and not job.plan.traced:  # it may only take NumPy arrays
         job = job.replace(plan=job.plan.replace(singly=True))
-    blocks = fold_moments(job, scheme)
+    blocks = blocks or fold_moments(job, scheme)
     everything = blocks and moments.merge(blocks, np.ones(len(scheme.folds), bool))
     full = prepare(job, job.data.weight, everything)
     job = full.job
 
     def scores(found: Rounds) -> Scores:
-        errors, totals = known(found.errors), scheme.folds.totals(job.data.weight)
-        xp = namespace(errors, totals)
-        if scheme.metric.built_in in BY_FOLD:  # a fold of one class has no AUC, and does not count
-            totals = totals * ~xp.isnan(errors).all(-1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            error, se = pool(errors, totals)
+        error, se = pooled(scheme, job.data.weight, errors := known(found.errors))
+        xp = namespace(error)
         lams = xp.broadcast_to(xp.tile(known(job.lams), error.shape[-1] // job.count), error.shape)
         return Scores(lams, error, se, errors, found.gap, found.predictions)
 
@@ -113,6 +123,15 @@ def cross_validate(job: Job, scheme: Scheme) -> tuple[Scores, paths.Estimates, p
     chosen = rules.within_one_se(lams, error, se), rules.lowest(lams, error)
     two = namespace(error).stack([rules.entry(lams, index) for index in chosen], -1)
     return scored, *on_all_rows(full.with_lams(two))
+
+
+def pooled(scheme: Scheme, weight: Array, errors: Any) -> tuple[Any, Any]:
+    """The mean of the folds' errors (..., K, L), and its standard error."""
+    totals = scheme.folds.totals(weight)
+    if scheme.metric.built_in in BY_FOLD:  # a fold of one class has no AUC, and does not count
+        totals = totals * ~namespace(errors, totals).isnan(errors).all(-1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return pool(errors, totals, known(scheme.folds.reuse))
 
 
 def fold_moments(job: Job, scheme: Scheme) -> moments.Summary | None:

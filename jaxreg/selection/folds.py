@@ -1,6 +1,6 @@
 """Folds: which rows each one tests on, and how much each row counts in its training set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -19,13 +19,22 @@ class Folds(Record):
         test: (K, m), each fold's test rows, padded with n.
         train: (K, n), how often each row counts in each training set. None if the test sets
             partition the rows and each fold trains on all the others.
+        reuse: how many folds test a tested row, on average.
     """
 
     test: Any
     train: Any = None
+    reuse: Any = 1.0
 
     def __len__(self) -> int:
         return len(self.test)
+
+    def splits(self, n: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each fold's training rows and test rows."""
+        for k, padded in enumerate(self.test):
+            test = padded[padded < n]
+            counts = np.bincount(test, minlength=n) == 0 if self.train is None else self.train[k]
+            yield np.repeat(np.arange(n), counts), test
 
     @jax.jit
     def training_weight(self, weight: Array, k: Array) -> Array:
@@ -50,7 +59,7 @@ class Folds(Record):
         return weight.at[jnp.where(apart[:, None], self.test, len(weight))].set(0, mode="drop")
 
 
-def shuffled(n: int, count: int, seed: int, strata: Any = None) -> Folds:
+def shuffled(n: int, count: int, seed: Any, strata: Any = None) -> Folds:
     """`count` random folds whose sizes, and shares of each stratum, differ by one at most."""
     if strata is None:
         return from_ids(shuffled_ids(n, count, seed), count)
@@ -59,7 +68,21 @@ def shuffled(n: int, count: int, seed: int, strata: Any = None) -> Folds:
     return Folds(dealt.reshape(-1, count).T)
 
 
-def shuffled_ids(n: int, count: int, seed: int) -> np.ndarray:
+def grouped(groups: np.ndarray, count: int, seed: Any, strata: Any = None) -> Folds:
+    """Random folds of whole groups, dealt in rounds of groups alike in stratum and size."""
+    rng, sizes = np.random.default_rng(seed), np.bincount(groups)
+    kind = np.zeros(len(sizes))
+    if strata is not None:  # the median of each group's
+        kind = strata[np.lexsort((strata, groups))][np.cumsum(sizes) - (sizes + 1) // 2]
+    rounds = np.tile(np.arange(count), (-(-len(sizes) // count), 1))
+    ids = np.empty(len(sizes), int)
+    ids[np.lexsort((rng.random(len(sizes)), -sizes, kind))] = rng.permuted(rounds, axis=1).flat[
+        : len(sizes)
+    ]
+    return from_ids(ids[groups], count)
+
+
+def shuffled_ids(n: int, count: int, seed: Any) -> np.ndarray:
     """Each row's fold among those, without strata, in the fewest bytes."""
     ids = np.resize(np.arange(count, dtype=np.min_scalar_type(count)), n)
     np.random.default_rng(seed).shuffle(ids)
@@ -88,4 +111,5 @@ def from_splits(n: int, splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> Fold
 
     if covers_once(test[test < n]) and all(covers_once(*split) for split in splits):
         return Folds(test)
-    return Folds(test, np.stack([np.bincount(rows, minlength=n) for rows, _ in splits]))
+    train = np.stack([np.bincount(rows, minlength=n) for rows, _ in splits])
+    return Folds(test, train, np.sum(test < n) / len(np.unique(test[test < n])))

@@ -155,15 +155,18 @@ def own_rows(measure: Measure, y: Any, prediction: Any) -> Any:
     return np.array([list(map(function, y[:, None], x[:, None])) for x in prediction], float)
 
 
-def pool(fold_errors: Any, fold_weights: Any) -> tuple[Any, Any]:
-    """The weighted mean of the errors (..., K, L) over the folds, and its standard error."""
-    xp = namespace(fold_errors, fold_weights)
+def pool(fold_errors: Any, fold_weights: Any, reuse: Any = 1) -> tuple[Any, Any]:
+    """The weighted mean of the errors (..., K, L) over the folds, and its standard error.
+
+    Testing the same rows again adds no evidence, so the folds count as `K / reuse`.
+    """
+    xp = namespace(fold_errors, fold_weights, reuse)
     counted = (fold_weights > 0)[..., None]
     share = (fold_weights / fold_weights.sum(-1, keepdims=True))[..., None]
     fold_errors = xp.where(counted | xp.isfinite(fold_errors**2), fold_errors, 0)
     error = xp.sum(share * fold_errors, -2)
     spread = xp.sum(share * (fold_errors - error[..., None, :]) ** 2, -2)
-    variance = spread / xp.maximum(counted.sum(-2) - 1, 1)
+    variance = spread / xp.maximum(counted.sum(-2, dtype=spread.dtype) / reuse - 1, 1)
     se = xp.where(variance == 0, 0, xp.sqrt(xp.where(variance == 0, 1, variance)))
     return error, xp.where(counted.sum(-2) > 1, se, xp.nan)
 

@@ -1,5 +1,6 @@
 """From a training set's answers to its scores and predictions on the rows held out."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -26,10 +27,14 @@ def on_fold(
     """The scores (L,) on rows padded with n, and the predictions (L, m, ...) if they are kept."""
     job, training = model.job, model.training
     args = job.loss, job.data, training.data.weight, training.scaling, found, rows
-    errors, held, weight = _on_fold(measure, *args, keep=keep)
-    if measure.function is not None:
-        errors = metrics.own_score(measure, held[0], held[1], weight)
-    return errors, held[1] if keep else None
+    return _finished(measure, keep, *_on_fold(measure, *args, keep=keep))
+
+
+def of_predictor(
+    family: Family, data: Data, trained: Array, rows: Array, measure: Measure, eta: Array
+) -> tuple[Any, Any]:
+    """The same for one linear predictor (K, n), for y as the core holds it."""
+    return _finished(measure, True, *_of_predictor(measure, family, data, trained, eta, rows))
 
 
 def on_each_row(measure: Measure, model: Model, eta: Array, keep: bool) -> tuple[Any, Any]:
@@ -40,6 +45,22 @@ def on_each_row(measure: Measure, model: Model, eta: Array, keep: bool) -> tuple
     if measure.function is not None:
         errors = metrics.own_rows(measure, *held).T
     return errors, held[1].swapaxes(0, 1) if keep else None
+
+
+def _finished(measure: Measure, keep: bool, errors: Any, held: Any, weight: Any) -> tuple[Any, Any]:
+    if measure.function is not None:
+        errors = metrics.own_score(measure, held[0], held[1], weight)
+    return errors, held[1] if keep else None
+
+
+@jax.jit
+def _of_predictor(
+    measure: Measure, family: Family, data: Data, trained: Array, eta: Array, rows: Array
+) -> tuple[Any, Any, Array]:
+    def predict(rows: Array | None) -> Array:
+        return (eta if rows is None else take(eta, rows, -1))[None]
+
+    return _scored(measure, family, data, trained, predict, rows, True)
 
 
 @partial(jax.jit, static_argnames="keep")
@@ -53,18 +74,28 @@ def _on_fold(
     rows: Array,
     keep: bool,
 ) -> tuple[Any, Any, Array]:
+    predict = partial(_eta, family, data, scaling, found)
+    return _scored(measure, family, data, trained, predict, rows, keep)
+
+
+def _scored(
+    measure: Measure,
+    family: Family,
+    data: Data,
+    trained: Array,
+    predict: Callable[[Array | None], Array],
+    rows: Array,
+    keep: bool,
+) -> tuple[Any, Any, Array]:
     """A fold whose rows all have weight 0 gets their plain mean."""
     present = rows < len(data.weight)
     weight = take(data.weight, rows) * present
     weight = jnp.where(weight.sum() > 0, weight, present)
-    y, eta = take(jnp.atleast_2d(data.y), rows, -1), _eta(family, data, scaling, found, rows)
+    y, eta = take(jnp.atleast_2d(data.y), rows, -1), predict(rows)
     errors, restored = None, _restored(family, data, y, eta, rows)
     if isinstance(family, Cox) and measure.built_in == "deviance":
         # Held-out rows share risk sets with the others, so they score what they add to them.
-        whole, both = (
-            _eta(family, data, scaling, found, None),
-            trained.at[rows].add(weight, mode="drop"),
-        )
+        whole, both = predict(None), trained.at[rows].add(weight, mode="drop")
         after, before = (family.on(data.y, w).deviance(whole) for w in (both, trained))
         errors = ratio(after - before, weight.sum())
     elif measure.function is None:

@@ -15,6 +15,7 @@ from jaxreg.model.curvature import Curvature
 from jaxreg.model.penalties import Lasso
 from jaxreg.solvers import newton, ridge
 from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.pose import free_fit
@@ -65,6 +66,12 @@ def solve(
     brief = limits.replace(max_iter=namespace(limits.max_iter).minimum(limits.max_iter, 8))
     warm = sweep(steps, problem, lams, brief, guess)
     return when(unfinished(warm), lambda _: cold_start(origin(problem)), warm).solution
+
+
+def briefly(problem: Problem, lams: Array, limits: Limits, width: int) -> Solution:
+    """The lasso by the homotopy alone, on so many columns. Where that fails, the gap is NaN."""
+    stage = Stage(homotopy, min(width, problem.width), len(lams), exact=True, on_moments=True)
+    return sweep(stage, problem, lams, limits, origin(problem)).solution
 
 
 @jax.jit

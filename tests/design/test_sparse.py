@@ -96,8 +96,8 @@ def test_a_support_too_large_to_factorize(penalty):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [(40, 60), (1500, 6000)])
-def test_derivatives_match_finite_differences(size, x64):
+@pytest.mark.parametrize(("size", "step"), [((40, 60), 1e-8), ((1500, 6000), 1e-6)])
+def test_derivatives_match_finite_differences(size, step, x64):
     X, y = large(*size) if size[0] > 40 else data(size)
     X = sp.csr_array(X)
 
@@ -105,7 +105,7 @@ def test_derivatives_match_finite_differences(size, x64):
         fit = jaxreg.fit(X[5:], y[5:], jaxreg.ElasticNet(0.3), lam)
         return ((fit.predict(X[:5]) - y[:5]) ** 2).sum()
 
-    close(jax.grad(loss)(0.01), (loss(0.01 + 1e-6) - loss(0.01 - 1e-6)) / 2e-6, 1e-4)
+    close(jax.grad(loss)(0.01), (loss(0.01 + step) - loss(0.01 - step)) / (2 * step), 1e-4)
 
 
 def test_every_format_and_dtype_gives_one_answer_and_is_left_alone():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -50,5 +51,39 @@ def bars(ax: Axes | None, values: np.ndarray, label: str, names: Sequence[str], 
     ax.barh(range(len(shown)), values[shown])
     ax.set_yticks(range(len(shown)), [short(names[j]) for j in shown], fontsize="small", **PLAIN)
     ax.axvline(0, color=GREY, linewidth=0.6)
+    ax.yaxis.set_inverted(True)
+    return ax
+
+
+def several(ax: Axes | None, xlabel: str, ylabel: str, lines: Sequence[tuple[Any, ...]]) -> Axes:
+    """Curves as (name, x, loss, y, se), each with an error bar at its least loss."""
+    places = np.concatenate([line[1] for line in lines])
+    log = xlabel == "lambda" or np.nanmax(places) > 50 * max(np.nanmin(places), 1)
+    ax = start(ax, Axis(xlabel, places, log), ylabel)
+    for name, x, loss, y, se in lines:
+        (line,) = ax.plot(x, np.where(np.isfinite(y), y, np.nan), label=short(name, 40))
+        i = np.argmin(np.nan_to_num(loss, nan=np.inf))
+        ax.errorbar(x[i], y[i], se[i], marker="o", markersize=4, capsize=3, color=line.get_color())
+    for text in ax.legend(loc="best", fontsize="small", edgecolor="none").get_texts():
+        text.set(**PLAIN)
+    return ax
+
+
+def ranked(
+    ax: Axes | None,
+    label: str,
+    names: Sequence[str],
+    values: np.ndarray,
+    ends: tuple[np.ndarray, np.ndarray],
+    chosen: np.ndarray,
+    line: float,
+) -> Axes:
+    """A dot on a stroke for each name, from the top down, against a line. Some are `chosen`."""
+    ax, rows = start(ax, Axis(label, values), ""), np.arange(len(names))
+    colours = np.where(chosen, "C0", GREY).tolist()
+    ax.hlines(rows, *ends, colors=colours, linewidth=1.2)
+    ax.scatter(values, rows, 18, colours, zorder=3)
+    ax.axvline(line, color="0.2", linewidth=1, linestyle="--")
+    ax.set_yticks(rows, [short(name) for name in names], fontsize="small", **PLAIN)
     ax.yaxis.set_inverted(True)
     return ax

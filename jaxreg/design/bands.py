@@ -1,0 +1,110 @@
+"""One training set's ridge system, as a function of how far each band of columns is stretched.
+
+Ridge with the lambda `lam / stretch[b]` on band b predicts `held (A + lam)^-1 c`. Where there are
+more columns than rows, A is the kernel of the training rows, and otherwise the Gram matrix. Either
+way, the work on X is done once for all stretches. Targets Y are (n, T).
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.numerics import dot, inner, root, take
+from jaxreg.base.tree import Record
+from jaxreg.design.forms import weighted_gram
+
+
+class Split(Record):
+    """Some rows, padded with weights of 0. Those sum to 1, and `centring` is them or else 0."""
+
+    train: Any
+    weight: Array
+    centring: Array
+    test: Any
+    test_weight: Array
+
+    def centred(self, Y: Array) -> tuple[Array, Array]:
+        """The training rows of Y times the weights' roots, and its test rows, less the mean."""
+        spread = jnp.zeros(len(Y), Y.dtype).at[self.train].add(self.centring)
+        mean = dot(spread, Y)
+        return (take(Y, self.train) - mean) * root(self.weight)[:, None], take(Y, self.test) - mean
+
+
+class Kernels(Record):
+    """Each band's kernel (B, n, n), which all splits share, and Z with its columns' bands."""
+
+    Z: Array
+    band: Array
+    kernels: Array
+
+    def on(self, split: Split) -> "Kernels":
+        """Itself."""
+        return self
+
+    def system(self, split: Split, stretch: Array) -> tuple[Array, Array]:
+        """A and `held`."""
+        kernel = dot(stretch, self.kernels.reshape(len(stretch), -1)).reshape(
+            self.kernels.shape[1:]
+        )
+        across = take(kernel, split.train, 1)
+        across -= dot(across, split.centring)[:, None]
+        across, roots = across * root(split.weight), root(split.weight)
+        seen = take(across, split.train)
+        mean = dot(split.centring, seen)
+        return (seen - mean) * roots[:, None], take(across, split.test) - mean
+
+    def right_side(self, split: Split, stretch: Array, seen: Array) -> Array:
+        """c (r, T), from the training part of `Split.centred`."""
+        return seen
+
+    def coefficients(self, split: Split, stretch: Array, x: Array) -> Array:
+        """Those of Z (T, p), from solutions x (r, T) on all rows."""
+        x = x.T * root(split.weight)
+        return dot(x - x.sum(1, keepdims=True) * split.centring, self.Z) * take(stretch, self.band)
+
+
+class Grams(Record):
+    """The same methods by the Gram matrix. `on` works out that of one split, and its means."""
+
+    Z: Array
+    band: Array
+    gram: Any
+    mean: Any
+
+    def on(self, split: Split) -> "Grams":
+        """The form for this split."""
+        mean, gram = _moments(self.Z, split)
+        return self.replace(gram=gram, mean=mean)
+
+    def system(self, split: Split, stretch: Array) -> tuple[Array, Array]:
+        """A and `held`."""
+        roots = take(root(stretch), self.band)
+        return self.gram * roots * roots[:, None], (take(self.Z, split.test) - self.mean) * roots
+
+    def right_side(self, split: Split, stretch: Array, seen: Array) -> Array:
+        """c (r, T), from the training part of `Split.centred`."""
+        spread = jnp.zeros((len(self.Z), seen.shape[1]), seen.dtype)
+        spread = spread.at[split.train].add(seen * root(split.weight)[:, None])
+        return (dot(spread.T, self.Z) * take(root(stretch), self.band)).T
+
+    def coefficients(self, split: Split, stretch: Array, x: Array) -> Array:
+        """Those of Z (T, p), from solutions x (r, T) on all rows."""
+        return x.T * take(root(stretch), self.band)
+
+
+Form = Kernels | Grams
+
+
+@jax.jit
+def kernel(columns: Array) -> Array:
+    """That of some columns (n, m)."""
+    return inner(columns, columns)
+
+
+@jax.jit
+def _moments(Z: Array, split: Split) -> tuple[Array, Array]:
+    seen = take(Z, split.train)
+    mean = dot(split.centring, seen)
+    return mean, weighted_gram(seen - mean, split.weight)
