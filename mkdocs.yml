@@ -35,6 +35,8 @@ nav:
       - losses.md
       - penalties.md
       - choosing-variables.md
+      - conclusions.md
+      - banded-ridge.md
       - tuning.md
       - transformations.md
       - custom.md

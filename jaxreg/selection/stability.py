@@ -15,7 +15,7 @@ from jaxreg.selection.model import Job, Model, prepare
 from jaxreg.solvers.problem import Solution
 from jaxreg.solvers.solve import briefly
 
-_PILOTS = 10
+_PILOTS = 6
 
 
 def selection_shares(job: Job, halves: Any, size: int) -> tuple[np.ndarray, Any, np.ndarray]:

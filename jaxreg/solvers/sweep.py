@@ -133,7 +133,10 @@ def _slice(
         priority = now.priority
         if stage.width < problem.width:
             priority = _priority(problem, certificate.correlation, block, first_failure)
-            priority = jnp.where(kept > 0, priority, jnp.maximum(priority, now.priority))
+            if stage.block > 1:
+                priority = jnp.where(kept > 0, priority, jnp.maximum(priority, now.priority))
+            else:  # with no stops on the way, the columns of the failed answer are the progress
+                priority = priority.at[index].add(jnp.where(found.coef[0] != 0, jnp.inf, 0))
         hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure)
         setbacks = jnp.where(hopeless, _PATIENCE, jnp.where(kept > 0, 0, setbacks + 1))
         stride = jnp.where(2 * kept > len(block), jnp.maximum(stride**2, stage.stride), stride)

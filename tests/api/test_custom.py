@@ -92,6 +92,7 @@ def test_a_penalty_that_couples_columns_of_unequal_size(standardize):
     assert (np.linalg.norm(pull[~on], axis=1) <= 0.1).all()
 
 
+@pytest.mark.slow
 def test_derivatives_with_own_loss_and_penalty(x64):
     X, y = problem((30, 4))
 

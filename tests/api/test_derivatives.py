@@ -65,6 +65,7 @@ def test_cv_in_every_argument(kind, shape, folds):
     check_derivatives(outputs, everything(shape), step=1e-4 if folds == "loo" else 1e-5)
 
 
+@pytest.mark.slow
 def test_leave_one_out_on_wide_data():
     args = everything(WIDE) | {"lams": np.array([0.5, 3])}  # leverages stay clear of 1
     check_derivatives(lambda args: call(jaxreg.cv, Ridge, args, folds="loo").error, args)
@@ -179,6 +180,7 @@ def test_a_support_of_some_hundred_columns():
     close(jax.jacfwd(lambda lam: jaxreg.fit(X, y, Lasso(), lam, **RAW).coef)(0.01), expected)
 
 
+@pytest.mark.slow
 def test_ridge_on_an_orthogonal_design_in_every_mix_of_modes():
     def total(X, lam):
         return jaxreg.fit(X, [1, 2], Ridge(), lam, fit_intercept=False, **RAW).coef.sum()
@@ -232,6 +234,7 @@ def test_a_timestamp_column_keeps_its_gradient_in_float32():
         close(slope(X + 1.7e9), expected, 1e-4)
 
 
+@pytest.mark.slow
 def test_vmap_and_grad_in_either_order_over_data_sets_with_several_targets():
     sets = [problem(TALL, seed, targets=(2,)) for seed in range(3)]
     Xs, Ys = map(np.stack, zip(*sets, strict=True))

@@ -28,7 +28,7 @@ def posed(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["binomial", slow("poisson"), "multinomial", "huber", slow("efron")]
+    "name", ["binomial", slow("poisson"), slow("multinomial"), slow("huber"), slow("efron")]
 )
 def test_derivatives(x64, name):
     check_derivatives(*posed(name))
@@ -55,6 +55,7 @@ def test_derivatives_of_the_cross_validated_error(x64, folds):
 
 
 @pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
+@pytest.mark.slow
 def test_vmap_over_data_sets_in_float32_gives_what_a_loop_gives():
     X, _ = problem((30, 4))
     Y = np.stack([response("binomial", X, seed) for seed in range(3)])
