@@ -57,7 +57,10 @@ def assess(
         split = next(scheme.folds.splits(run.n))
         model = run.fit(split[0])
         if loss is None:  # the folds are stratified as they would be for the model's own loss
-            own = _loss_of(model) or guessed_loss(y, hasattr(model, "predict_proba"))
+            classes = hasattr(model, "predict_proba") or metric in ("auc", "misclassification")
+            own = _loss_of(model) or (
+                "cox" if metric == "concordance" else guessed_loss(y, classes)
+            )
             call, scheme = run.scheme(own, folds, seed, metric, earlier=scheme.folds)
         found: list[np.ndarray] = []
         for train, test in tracking.track(scheme.folds.splits(run.n), len(scheme.folds)):

@@ -14,7 +14,7 @@ from jaxreg.inputs.streams import Folding
 from jaxreg.model.penalties import Lasso, Penalty
 from jaxreg.results.stability import Stability
 from jaxreg.selection import folds
-from jaxreg.selection.stability import selection_shares
+from jaxreg.selection.stability import selection_shares, units
 
 
 def stability(
@@ -68,8 +68,9 @@ def stability(
     if call.job.plan.dense or call.job.blends is not None:
         raise ValueError(f"penalty must select columns, without a blend, but it is {penalty!r}")
     factor = call.job.data.layout.columns.factor
-    if not (p := np.count_nonzero(candidate := (factor > 0) & (factor < np.inf))):
-        raise ValueError("penalty_factor leaves no column to select")
+    candidate = (factor > 0) & (call.boundary.run(units, call.job) > 0)
+    if not (p := np.count_nonzero(candidate)):
+        raise ValueError("X has no column to select: each is constant, unpenalized or left out")
     memory.check(
         2 * resamples * (4 * len(call.job.data.weight) + len(factor)),
         "the halves",

@@ -97,6 +97,26 @@ class Grams(Record):
 Form = Kernels | Grams
 
 
+class Decomposed(Record):
+    """A's eigenvalues (r, 1) and eigenvectors (as rows), and the held-out rows in their terms."""
+
+    values: Array
+    vectors: Array
+    held: Array
+
+    def solve(self, lam: Array, c: Array) -> Array:
+        """`(A + lam)^-1 c`, with a lambda for each column of c."""
+        return dot(self.vectors.T, dot(self.vectors, c) / (self.values + lam))
+
+
+@jax.jit
+def decompose(form: Form, split: Split, stretch: Array) -> Decomposed:
+    """The split's system at this stretch."""
+    A, held = form.system(split, stretch)
+    values, vectors = jnp.linalg.eigh(A, symmetrize_input=False)
+    return Decomposed(jnp.maximum(values, 0)[:, None], vectors.T, dot(held, vectors))
+
+
 @jax.jit
 def kernel(columns: Array) -> Array:
     """That of some columns (n, m)."""

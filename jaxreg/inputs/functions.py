@@ -20,7 +20,7 @@ def of_regression(
     built_in = BuiltIn | GroupLasso
     if default_grid and not all(isinstance(x, built_in) for x in penalties):
         raise ValueError(
-            "lams must be a list of values, since your own penalty has no default grid"
+            "lams must be a list of values, or lam be given, since your own penalty has no grid"
         )
 
     def parts(p: int, dtype: Any) -> tuple[Family, Any]:

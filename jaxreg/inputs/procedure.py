@@ -80,7 +80,8 @@ class Procedure(NamedTuple):
             found = found[:, 1:]
         if found.shape[:1] != rows.shape or found.size != len(rows) * count:
             raise ValueError(
-                f"{_NAME} has shape {found.shape}, and needs {count} for each of {len(rows)} rows"
+                f"{_NAME} has shape {found.shape}, but the loss {family.name!r} needs {count} "
+                f"for each of {len(rows)} rows"
             )
         found = arrays.finite(_NAME, found).reshape(len(rows), count).T
         return found if linear else family.link(found)
@@ -97,7 +98,7 @@ def guessed_loss(y: Any, classifier: bool | None = None) -> str:
     if values.size != len(values):
         return "gaussian"
     count = len(arrays.distinct("y", values, "values")[0])
-    text = isinstance(values.flat[0], str | bytes)
+    text = isinstance(values.flat[0], str | bytes | bool | np.bool_)
     if text or classifier or (classifier is None and count == 2):
         return "binomial" if count == 2 else "multinomial"
     return "gaussian"

@@ -10,12 +10,19 @@ from jax import Array
 from jaxreg.base import progress
 from jaxreg.base.control import each, known
 from jaxreg.base.numerics import take
+from jaxreg.design.moments import summarize
+from jaxreg.design.training import training_set
 from jaxreg.selection.many import fit_each
 from jaxreg.selection.model import Job, Model, prepare
 from jaxreg.solvers.problem import Solution
 from jaxreg.solvers.solve import briefly
 
 _PILOTS = 6
+
+
+def units(job: Job) -> Array:
+    """`Scaling.unit` on all rows, which is 0 at the columns that are constant or left out."""
+    return training_set(job.data, summarize(job.data, False)).scaling.unit
 
 
 def selection_shares(job: Job, halves: Any, size: int) -> tuple[np.ndarray, Any, np.ndarray]:
