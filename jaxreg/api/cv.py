@@ -18,8 +18,9 @@ from jaxreg.results.comparison import Comparison
 from jaxreg.results.cv import CV
 from jaxreg.results.path import Path
 from jaxreg.selection import rules
-from jaxreg.selection.cross_validation import Scheme, Validation, compare
+from jaxreg.selection.cross_validation import Validation, compare
 from jaxreg.selection.metrics import BY_FOLD, Metric
+from jaxreg.selection.scheme import Scheme
 
 
 class GridEdgeWarning(UserWarning):

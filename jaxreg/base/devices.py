@@ -28,6 +28,13 @@ def is_spread(x: Any) -> bool:
     return isinstance(x, jax.Array) and len(x.sharding.device_set) > 1
 
 
+def is_resident(x: Any) -> bool:
+    """Whether x is a known array that would be dear to fetch: on an accelerator, or spread."""
+    if not isinstance(x, jax.Array) or is_tracer(x):
+        return False
+    return is_spread(x) or any(device.platform != "cpu" for device in x.devices())
+
+
 def everywhere(x: jax.Array) -> NamedSharding:
     """The sharding that gives each of x's devices a whole copy."""
     assert isinstance(x.sharding, NamedSharding)

@@ -98,7 +98,7 @@ class Boundary(Record):
 
     def _cast(self, x: Any) -> Any:
         # A new view, since JAX remembers an array's dtype by its identity, across x64 scopes.
-        x = x if is_tracer(x) or devices.is_spread(x) else np.asarray(x).view()
+        x = x if is_tracer(x) or devices.is_resident(x) else np.asarray(x).view()
         return x.astype(self.work, copy=False) if x.dtype.kind == "f" else x
 
     @contextlib.contextmanager

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.base.control import is_tracer
-from jaxreg.base.devices import automatic, is_spread, on_host
+from jaxreg.base.devices import automatic, is_resident, is_spread, on_host
 from jaxreg.inputs import arrays, frames, sparse
 from jaxreg.inputs.boundary import staging
 from jaxreg.inputs.encoding import Encoding
@@ -38,7 +38,7 @@ def read_new_rows(value: Any, encoding: Encoding, most: float = np.inf) -> Any:
         value = value.to_frame().T.infer_objects()  # one row of a pandas frame
     if (frame := frames.as_frame("X", value)) is not None:
         value = frames.encode_like(frame, encoding)
-    X = value if _sharded(value) or sparse.is_sparse(value) else arrays.numbers("X", value)
+    X = value if _stays(value) or sparse.is_sparse(value) else arrays.numbers("X", value)
     X = X.reshape((-1, 1) if p == 1 else (1, -1)) if X.ndim == 1 else X
     if X.ndim != 2 or X.shape[1] != p:
         raise ValueError(f"X has shape {X.shape}, but the model has {p} columns")
@@ -84,25 +84,27 @@ def read_columns(factor: Any, bounds: Any, encoding: Encoding) -> Columns:
     return Columns(factor, scale, lower, upper, free if len(free) else None)
 
 
-def _sharded(value: Any) -> bool:
-    return is_spread(value) and not is_tracer(value) and value.ndim == 2
+def _stays(value: Any) -> bool:
+    return is_resident(value) and value.ndim == 2
 
 
 def _checked(value: Any, names: tuple[str, ...] | None, most: float) -> Any:
-    """Finite numbers. A sharded matrix stays where it is, and a sparse one stays sparse."""
+    """Finite numbers. A resident matrix stays where it is, and a sparse one stays sparse."""
     if sparse.is_sparse(value):
         return sparse.checked(value, names, most)
-    if not _sharded(value):
+    if not _stays(value):
         return arrays.finite("X", arrays.numbers("X", value), names, most)
     if jnp.iscomplexobj(value):
         raise ValueError(f"X must hold real numbers, but it holds {value.dtype} values")
-    X = automatic(value)
+    X = automatic(value) if is_spread(value) else value
     if staging():
         return X
     mesh = jax.typeof(X).sharding.mesh
     with jax.enable_x64(X.dtype.itemsize == 8), jax.sharding.use_abstract_mesh(mesh):
         sizes = np.asarray(on_host(_sizes(X)), float)
     if not (fine := sizes < most).all():
+        if not is_spread(X):
+            return _checked(on_host(X), names, most)
         raise ValueError(
             f"X must be finite and small enough to square, unlike column {fine.argmin()}"
         )

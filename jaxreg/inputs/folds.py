@@ -12,9 +12,9 @@ from jaxreg.inputs.request import Request
 from jaxreg.inputs.response import essentials, strata
 from jaxreg.inputs.splitters import Splitter
 from jaxreg.selection import folds
-from jaxreg.selection.cross_validation import Scheme
 from jaxreg.selection.folds import Folds
 from jaxreg.selection.model import Job
+from jaxreg.selection.scheme import Scheme
 
 _NAMES = ("loo", "alo")
 _FORMS = "a count, 'loo', 'alo', an id for each row, a splitter, or (train, test) pairs"

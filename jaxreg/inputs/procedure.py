@@ -12,8 +12,8 @@ from jaxreg.inputs.options import Options
 from jaxreg.inputs.request import Request, request
 from jaxreg.inputs.splitters import Splitter
 from jaxreg.model.penalties import Lasso
-from jaxreg.selection.cross_validation import Scheme
 from jaxreg.selection.folds import Folds
+from jaxreg.selection.scheme import Scheme
 
 
 class Procedure(NamedTuple):

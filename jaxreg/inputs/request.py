@@ -131,6 +131,9 @@ def requests(
     single = edge.result == source.like.dtype == np.float32
     resolution = np.finfo(np.float32 if single else float).eps
 
+    if not (edge.traced or edge.mesh or sparse.is_sparse(X)):
+        size, advice = edge.work.itemsize * n * p, "shard it, or use fewer rows at a time"
+        memory.check(size, "the device's working copy of X", advice, edge.first_device)
     shifted, x_shift = edge.shifted(X, weight)
     for kind, present in essentials(family, y.T, classes).items():
         if not is_tracer(weight) and not np.all(present @ weight):

@@ -8,9 +8,10 @@ import numpy as np
 
 from jaxreg.base.control import known
 from jaxreg.selection import scoring
-from jaxreg.selection.cross_validation import Scheme, pooled
+from jaxreg.selection.cross_validation import pooled
 from jaxreg.selection.metrics import Measure
 from jaxreg.selection.model import Job, Model, prepare
+from jaxreg.selection.scheme import Scheme
 
 
 def stacked(predictors: Sequence[np.ndarray]) -> np.ndarray:

@@ -14,8 +14,9 @@ from jaxreg.design.bands import Decomposed, Form, Grams, Kernels, Split, decompo
 from jaxreg.design.forms import Rows
 from jaxreg.selection import paths
 from jaxreg.selection.band_search import Choice, Landscape, choose, runs
-from jaxreg.selection.cross_validation import Scheme, pooled
+from jaxreg.selection.cross_validation import pooled
 from jaxreg.selection.model import Job, Model, prepare
+from jaxreg.selection.scheme import Scheme
 from jaxreg.solvers import ridge
 from jaxreg.solvers.certificate import certify
 from jaxreg.solvers.problem import Solution

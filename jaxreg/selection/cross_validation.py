@@ -1,6 +1,5 @@
 """Cross-validation: every fold is a weight vector over the same X."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,41 +9,18 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base import progress
-from jaxreg.base.control import each, known, namespace, pick, together, when
+from jaxreg.base.control import known, namespace, together, when
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import eps
-from jaxreg.base.threads import in_order
-from jaxreg.base.tree import Record, static
+from jaxreg.base.tree import Record
 from jaxreg.design import moments
 from jaxreg.design.forms import Rows
 from jaxreg.design.training import Training
-from jaxreg.selection import approximate, leave_one_out, paths, rotated, rules, scoring
-from jaxreg.selection.folds import Folds
-from jaxreg.selection.metrics import BY_FOLD, Measure, pool
+from jaxreg.selection import approximate, leave_one_out, paths, rules, scoring
+from jaxreg.selection.metrics import BY_FOLD, pool
 from jaxreg.selection.model import Job, Model, prepare
-from jaxreg.selection.relaxed import relax
+from jaxreg.selection.refits import abreast, refits
+from jaxreg.selection.scheme import Rounds, Scheme
 from jaxreg.solvers import pose
-
-
-class Scheme(Record):
-    """How to cross-validate.
-
-    Attributes:
-        by_leverage: leave-one-out for ridge, in closed form.
-        approximate: leave-one-out for any other model, by a Newton step.
-        keep_path: solve on all rows at every lambda, not only at the two chosen ones.
-        summed: keep the penalty fixed beside the summed loss, and not the mean. A training set with
-            less weight then has a larger lambda. For eager calls only.
-    """
-
-    folds: Folds
-    metric: Measure
-    by_leverage: bool = static()
-    approximate: bool = static()
-    equal_weights: bool = static()
-    keep_path: bool = static()
-    keep_predictions: bool = static()
-    summed: bool = static(default=False)
 
 
 class Scores(Record):
@@ -56,21 +32,6 @@ class Scores(Record):
     fold_errors: Array
     gap: Array
     predictions: Any
-
-
-class Rounds(Record):
-    """Each fold's outcome, after a target axis if there is one.
-
-    Attributes:
-        errors, gap: (K, L).
-        predictions: (n, L, ...), each from the folds that test its row. None unless they are kept.
-        coef: (K, p), in the units of X, at the last lambda. Kept only where there was a start.
-    """
-
-    errors: Array
-    gap: Array
-    predictions: Any
-    coef: Any = None
 
 
 Validation = tuple[Scores, paths.Estimates, paths.Overall]
@@ -113,6 +74,8 @@ def cross_validate(job: Job, scheme: Scheme, blocks: moments.Summary | None = No
     if scheme.keep_path and scheme.by_leverage:
         estimates, overall = on_all_rows(full)
         return scores(by_leverage(full, scheme, estimates.gap)), estimates, overall
+    if scheme.keep_path and (both := abreast(full, scheme, blocks)):
+        return scores(both[0]), both[1], paths.overall(full, criteria=True)
     if scheme.keep_path:
         found, (estimates, overall) = together(
             rounds, lambda: on_all_rows(full), traced=job.plan.traced, shares=(len(scheme.folds), 1)
@@ -144,45 +107,6 @@ def fold_moments(job: Job, scheme: Scheme) -> moments.Summary | None:
     if folds.train is not None or data.sharded or unneeded or not small:
         return None
     return moments.summarize_blocks(data, folds.test, job.tall)
-
-
-def refits(
-    job: Job,
-    scheme: Scheme,
-    blocks: moments.Summary | None = None,
-    apart: Array | None = None,
-    init: Array | None = None,
-) -> Rounds:
-    """Fit each training set and score its fold.
-
-    No training set sees the folds that `apart` (K,) marks. `init` (K, p) holds warm starts.
-    """
-    data, folds = job.data, scheme.folds
-    (n, p), count = data.X.shape, len(folds)
-    iterative = job.plan.sparse or not job.plan.gaussian
-    if iterative and job.loss.dual and not job.plan.traced:  # only scores are kept
-        job = job.replace(limits=job.limits.replace(accuracy=known(job.limits.tol) / 10))
-    weight = data.weight if apart is None else folds.without(data.weight, apart)
-
-    def refit(k: Array) -> Rounds:
-        chosen = namespace(k).arange(count) != k
-        summary = blocks and moments.merge(blocks, chosen if apart is None else chosen & ~apart)
-        rows = folds.training_weight(weight, k)
-        own = job.replace(lams=_per_row(job.lams, weight, rows)) if scheme.summed else job
-        model = prepare(own, rows, summary)
-        test, start = pick((folds.test, init), k)
-        quick = _by_rotation(scheme, test, model) if rotated.pays(job) else None
-        return quick or model.per_target(partial(_held_out, scheme, test, start))
-
-    entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
-    batch = job.plan.batch(entries) if data.targets is None else 1  # else the targets are batched
-    large = job.plan.closed_form and data.y.size > job.plan.room  # and each fold copies y
-    with in_order() if large else nullcontext():
-        found = each(refit, count, traced=job.plan.traced, batch=batch)
-    if scheme.keep_predictions:  # from (K, targets, m, ...) to (n, targets, ...)
-        values = found.predictions if data.targets is None else found.predictions.swapaxes(1, 2)
-        found = found.replace(predictions=folds.by_row(values, data.weight))
-    return found if data.targets is None else jax.tree.map(lambda x: x.swapaxes(0, 1), found)
 
 
 def by_leverage(full: Model, scheme: Scheme, gap: Array | None = None) -> Rounds:
@@ -225,31 +149,6 @@ def _approximately(scheme: Scheme, model: Model) -> tuple[Rounds, paths.Estimate
 def _row_by_row(errors: Array, gap: Array, predictions: Any) -> Rounds:
     errors, gap = known(errors), known(gap)
     return Rounds(errors, namespace(gap).broadcast_to(gap[..., None, :], errors.shape), predictions)
-
-
-def _held_out(scheme: Scheme, rows: Array, init: Array | None, model: Model) -> Rounds:
-    found = model.unpacked(relax(model, model.solve(init), with_df=False))
-    errors, predictions = scoring.on_fold(
-        scheme.metric, model, found, rows, scheme.keep_predictions
-    )
-    coef = None if init is None else found.coef[-1] * model.training.scaling.unit
-    return Rounds(
-        errors, found.gap, predictions if predictions is None else predictions.swapaxes(0, 1), coef
-    )
-
-
-def _by_rotation(scheme: Scheme, rows: Array, model: Model) -> Rounds | None:
-    """The same for all targets at once, unless their gaps' bounds are too loose to trust."""
-    shared = rotated.basis(model.training, model.spectrum, rows)
-    score = partial(rotated.on_fold, scheme.metric, shared, rows, scheme.keep_predictions)
-    errors, predictions, gap = model.per_target(score)
-    found = Rounds(errors, gap, predictions if predictions is None else predictions.swapaxes(1, 2))
-    return found if np.all(gap <= np.minimum(model.job.limits.tol, eps(gap))) else None
-
-
-@jax.jit
-def _per_row(lams: Array, weight: Array, training_weight: Array) -> Array:
-    return lams * weight.sum() / training_weight.sum()
 
 
 @jax.jit

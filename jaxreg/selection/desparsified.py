@@ -18,9 +18,11 @@ from jaxreg.base.numerics import at, dot, eps, put, ratio, root
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Response, Rows
 from jaxreg.selection import paths, rules
-from jaxreg.selection.cross_validation import Scheme, pooled, refits
+from jaxreg.selection.cross_validation import pooled
 from jaxreg.selection.many import fit_each
 from jaxreg.selection.model import Job, Model, prepare
+from jaxreg.selection.refits import refits
+from jaxreg.selection.scheme import Scheme
 from jaxreg.solvers import ridge
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.problem import Limits, Problem

@@ -135,12 +135,12 @@ class Model(Record):
 
         if job.data.targets is None:
             return posing(self, *extras)
-        entries = job.count * (job.data.X.shape[1] if job.tall else sum(job.data.X.shape))
+        n, p = job.data.X.shape
         return each(
             lambda t: posing(self._target(t), *pick(extras, t)),
             len(y),
             traced=job.plan.traced,
-            batch=job.plan.batch(entries),
+            batch=job.plan.batch(job.count * (p if job.tall else n + p), min(p, 8 * n)),
         )
 
     def _target(self, t: Array) -> "Model":

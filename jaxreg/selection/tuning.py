@@ -18,9 +18,10 @@ from jaxreg.base.progress import track
 from jaxreg.base.tree import Record
 from jaxreg.design.moments import Summary
 from jaxreg.selection import cross_validation, paths, rules
-from jaxreg.selection.cross_validation import Rounds, Scheme
 from jaxreg.selection.metrics import pool
 from jaxreg.selection.model import Job, prepare
+from jaxreg.selection.refits import refits
+from jaxreg.selection.scheme import Rounds, Scheme
 
 _PATIENCE = 10  # steps without a new least error before a descent stops
 _REHEARSALS = 5
@@ -162,7 +163,7 @@ def _objective(moves: Moves, land: Landscape, apart: Array, init: Array) -> tupl
         model = prepare(job.replace(data=job.data.replace(weight=weight)), weight)
         rounds = cross_validation.by_leverage(model, scheme.replace(equal_weights=False))
     else:
-        rounds = cross_validation.refits(job, scheme, land.blocks, apart, init)
+        rounds = refits(job, scheme, land.blocks, apart, init)
     error = pool(rounds.errors, totals * ~apart)[0][0]
     apart_error = pool(jax.lax.stop_gradient(rounds.errors), totals * apart)[0][0]
     spread = jnp.var(moves.get("penalty_factor", 0.0))

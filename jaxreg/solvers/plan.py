@@ -7,7 +7,7 @@ from typing import Any, Literal
 from jaxreg.base.tree import Record, static
 from jaxreg.design.support import DIRECT
 from jaxreg.solvers import curved, proximal_newton
-from jaxreg.solvers.fista import fista, ista
+from jaxreg.solvers.fista import fista, ista, sprint
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.matrix_free import matrix_free
 from jaxreg.solvers.newton import fallback, newton
@@ -71,13 +71,15 @@ class Plan(Record):
         newton = n < p and (self.curved or self.kind == "elastic")
         return (newton or not self.gaussian) and not self.traced
 
-    def batch(self, entries: int) -> int:
+    def batch(self, entries: int, factored: int = 0) -> int:
         """How many folds or targets to advance together, when each holds this many numbers.
 
-        On a CPU, the methods that branch at every step are quicker one to a core.
+        The methods that branch at every step also hold a matrix of `factored` columns each. On a
+        CPU, they are quicker one to a core.
         """
         in_step = self.closed_form or self.general or self.solver in ("ista", "fista")
         together = (in_step or not self.cpu) and not (self.singly or self.sparse)
+        entries += 0 if in_step else factored**2
         return max(1, self.room // entries) if together else 1
 
     def stages(self, design: Any, count: int) -> list[Stage]:
@@ -99,9 +101,11 @@ class Plan(Record):
         )
         if self.sparse and self.solver == "auto" and not self.curved:
             return self._matrix_free(p, count, finish)
-        by_default = self.solver == "auto" and self.kind == "lasso" and self.cpu
+        by_default = self.solver == "auto" and self.kind == "lasso"
         if self.solver != "homotopy" and not by_default:
-            return finish
+            # On an accelerator, thousands of products cost less than a factorization per lambda.
+            quick = self.solver == "auto" and not self.cpu and count >= 10 and p <= shape[0]
+            return [Stage(sprint, p, count, exact=True), *finish] if quick else finish
         most = p if 3 * p <= 4 * _snug(shape) else _snug(shape)
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}
         if self.traced:  # a fallback is then compiled whether it is needed or not

@@ -111,7 +111,7 @@ def test_derivatives_with_own_loss_and_penalty(x64):
 def test_what_an_own_loss_or_penalty_cannot_do():
     X, y = problem()
     for message, call in {
-        "no default grid": lambda: jaxreg.path(X, y, Absolute()),
+        "has no grid": lambda: jaxreg.path(X, y, Absolute()),
         "needs df": lambda: jaxreg.path(X, y, Absolute(), [1]).select("aic"),
         "solver='homotopy'": lambda: jaxreg.fit(X, y, Lasso(), 1, loss=squared, solver="homotopy"),
         "one number per row": lambda: jaxreg.fit(X, y, Lasso(), 1, loss=lambda _, eta: eta - y),

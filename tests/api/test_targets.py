@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.selection import cross_validation
+from jaxreg.selection import refits
 from jaxreg.solvers import ridge
 from tests.truth import PENALTIES, TALL, WIDE, close, problem
 
@@ -69,10 +69,10 @@ def test_shared_lambdas_in_any_order():
 def test_ridge_on_many_targets_is_scored_without_their_coefficients(
     shape, lams, options, monkeypatch
 ):
-    (X, Y), by_rotation, taken = problem(shape, targets=(16,)), cross_validation._by_rotation, []
+    (X, Y), by_rotation, taken = problem(shape, targets=(16,)), refits._by_rotation, []
 
     def run(stand_in):
-        monkeypatch.setattr(cross_validation, "_by_rotation", stand_in)
+        monkeypatch.setattr(refits, "_by_rotation", stand_in)
         return jaxreg.cv(X, Y, jaxreg.Ridge(), lams, folds=4, keep_predictions=True, **options)
 
     def watched(*args):

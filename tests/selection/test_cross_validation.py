@@ -10,14 +10,16 @@ LAMS = np.array([0.03, 1, 0.2, 0.005])
 
 
 def by_hand(X, y, penalty, splits, w, offset=0):
-    errors, weights, y = [], [], y - offset
+    errors, weights, tested, y = [], [], [], y - offset
     for train, test in splits:
         counts = np.bincount(train, minlength=len(y))
         path = jaxreg.path(X, y, penalty, LAMS, sample_weight=w * counts)
         errors.append(w[test] @ (y[test, None] - path.predict(X[test])) ** 2 / w[test].sum())
         weights.append(w[test].sum())
+        tested.extend(test)
     error = np.average(errors, 0, weights)
-    return errors, error, np.sqrt(np.average((errors - error) ** 2, 0, weights) / (len(errors) - 1))
+    folds = len(errors) * len(set(tested)) / len(tested)  # a row that is tested again adds nothing
+    return errors, error, np.sqrt(np.average((errors - error) ** 2, 0, weights) / max(folds - 1, 1))
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)

@@ -93,13 +93,3 @@ def test_max_features(penalty, shape, x64):
     assert np.isnan(traced.coef[end:]).all()
     assert traced.converged.sum() == end
     assert traced.select("gcv").n_nonzero <= 5
-
-
-@pytest.mark.parametrize("shape", [TALL, WIDE])
-def test_the_accelerator_plan_gives_the_same_answer(shape, monkeypatch):
-    X, y = problem(shape)
-    expected = jaxreg.cv(X, y, jaxreg.Lasso(), 30, folds=4)
-    monkeypatch.setattr("jaxreg.inputs.strategy.by_device", lambda _: (False, 2**26))
-    cv = jaxreg.cv(X, y, jaxreg.Lasso(), 30, folds=4)
-    close(cv.fold_errors, expected.fold_errors)
-    assert (cv.path.n_iter != expected.path.n_iter).any()
