@@ -191,7 +191,10 @@ def factorized(
             return use(Unfactorized(index, used, own, part))
         assert not isinstance(part, Moments)
         rows = part.as_rows()
-        Z, added = jnp.where(used, rows.dense(), 0), own.floored(eps(own.diagonal) ** 0.6)
+        Z, floor = jnp.where(used, rows.dense(), 0), eps(own.diagonal) ** 0.6
+        if isinstance(part, Local):  # where a loss is nearly flat, its columns are short
+            floor *= jnp.clip(jax.lax.stop_gradient(jnp.sum(Z**2, 0).max()), eps(Z), 1)
+        added = own.floored(floor)
         factor = cholesky(inner(added.solve(Z), Z) + jnp.eye(n, dtype=Z.dtype))
         return use(Factorized(index, used, own, added, None, factor, None, rows))
 

@@ -271,8 +271,8 @@ class Multinomial(Family):
 
     @staticmethod
     def mean(eta: Array) -> Array:
-        """Each class's probability."""
-        return jax.nn.softmax(eta, -2)
+        """Each class's probability. The shift keeps a sure class's derivative from cancelling."""
+        return jax.nn.softmax(eta - eta.max(-2, keepdims=True), -2)
 
     def young(self, y: Array, eta: Array, change: Array) -> Array:
         """The divergence of the changed probabilities from the fitted ones."""

@@ -1,0 +1,27 @@
+"""A slice of the sweep in `stress.py`."""
+
+import numpy as np
+import pytest
+
+import jaxreg
+from tests import stress
+
+
+@pytest.mark.parametrize("mix", stress.MIXES)
+@pytest.mark.parametrize("shape", stress.SHAPES[:2])
+def test_least_squares(shape, mix):
+    assert not any(stress.fault(seed, "gaussian", shape, mix) for seed in range(20))
+
+
+def test_df_where_every_class_is_all_but_certain():
+    X, y, weight = stress.draw(63, "multinomial", (20, 300))
+    path = jaxreg.path(X, y, jaxreg.Ridge(), 20, loss="multinomial", sample_weight=weight)
+    w, p = weight / weight.sum(), path[-1].predict(X, kind="response")
+    Z = (X - w @ X) / np.sqrt(w @ (X - w @ X) ** 2)
+    # A row's Hessian is the sum over pairs of classes of p_j p_k (e_j - e_k)(e_j - e_k)'.
+    pairs = [(j, k, np.eye(3)[j] - np.eye(3)[k]) for j in range(3) for k in range(j)]
+    root = np.vstack([np.kron(e, np.diag(np.sqrt(w * p[:, j] * p[:, k]))) for j, k, e in pairs])
+    levels = np.linalg.qr(root @ np.kron(np.eye(3, 2), np.ones((20, 1))))[0]
+    columns = root @ np.kron(np.eye(3), Z)
+    d = np.linalg.svd(columns - levels @ (levels.T @ columns), compute_uv=False)
+    assert path.df[-1] == pytest.approx(2 + np.sum(d**2 / (d**2 + path.lams[-1])), rel=1e-3)
