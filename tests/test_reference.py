@@ -10,7 +10,6 @@ from tests.real_data import cases, coefficients, load
 from tests.truth import close, violation
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
-OPTIMIZED = True  # compiled as for users
 
 
 def options_of(inputs):

@@ -76,7 +76,9 @@ def test_cross_validated(name, params):
         agree(name, X, Y, WEIGHT, **params, alpha_per_target="cv" not in params)
 
 
-@pytest.mark.parametrize("file", ["prostate.tsv", "diabetes.csv", "hitters.csv", "riboflavin.npz"])
+@pytest.mark.parametrize(
+    "file", ["prostate.tsv", "diabetes.csv", "hitters.csv", slow("riboflavin.npz")]
+)
 def test_real_data(test_data, file):
     X, y = real_data.load(test_data, file)
     X, y = StandardScaler().fit_transform(X), y / y.std()
@@ -150,8 +152,9 @@ def test_the_general_estimators_are_the_verbs():
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(ours.Lasso(), ours.LassoCV(), ours.Ridge(), ours.RidgeCV(), ours.PenalizedRegressor()),
-        *map(slow, [ours.ElasticNet(), ours.ElasticNetCV(), ours.PenalizedClassifier(lam=0.01)]),
+        *(ours.LassoCV(), ours.Ridge(), ours.PenalizedRegressor()),
+        *map(slow, [ours.Lasso(), ours.RidgeCV(), ours.ElasticNet(), ours.ElasticNetCV()]),
+        slow(ours.PenalizedClassifier(lam=0.01)),
     ],
     ids=repr,
 )

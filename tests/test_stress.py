@@ -6,6 +6,8 @@ import pytest
 import jaxreg
 from tests import stress
 
+OPTIMIZED = True  # compiled as for users
+
 
 @pytest.mark.parametrize("mix", stress.MIXES)
 @pytest.mark.parametrize("shape", stress.SHAPES[:2])

@@ -114,7 +114,7 @@ def test_check_grads_with_groups():
 
 
 @pytest.mark.parametrize(
-    ("kind", "folds", "shape"), [(Ridge, "loo", (12, 40)), (ElasticNet, 3, TALL)]
+    ("kind", "folds", "shape"), [slow(Ridge, "loo", (12, 40)), (ElasticNet, 3, TALL)]
 )
 def test_zero_weights_constant_columns_and_factors_of_zero_or_inf(kind, folds, shape):
     args = everything(shape)

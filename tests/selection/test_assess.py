@@ -137,7 +137,7 @@ def test_frames_and_other_libraries_classifiers(library):
 
 
 @pytest.mark.parametrize(
-    "name", [slow(name) for name in families.LOSSES if name != "breslow"] + ["breslow"]
+    "name", [slow(name) for name in families.LOSSES if name != "binomial"] + ["binomial"]
 )
 @pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 def test_every_family_is_scored_as_cv_scores_it(name):

@@ -23,7 +23,7 @@ def check_path(name, X, y, penalty=None, lams=100, tol=1e-6, **options):
     return path
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", "huber", "efron"])
+@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", slow("huber"), "efron"])
 def test_default_path_on_hard_designs(name):
     X, _ = problem(SHAPE)
     y, twins = response(name, X), np.column_stack([X[:, :6], X[:, 0], -2 * X[:, 1]])
@@ -62,7 +62,7 @@ def test_any_problem_is_solved(name, seed, correlation):
     check_path(name, X, response(name, X, seed))
 
 
-@pytest.mark.parametrize("name", ["binomial", "multinomial", slow("efron")])
+@pytest.mark.parametrize("name", [slow("binomial"), "multinomial", slow("efron")])
 def test_every_keyword_at_once(name):
     X, _ = problem(SHAPE)
     y, weight = response(name, X), np.arange(60.0) % 3
