@@ -14,8 +14,6 @@ settings.load_profile("seeded")
 # Tracing makes many small objects and records where each came from. Both slow the suite.
 gc.set_threshold(200_000, 50, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)
-if jax.__version_info__[:2] == (0, 10):  # its older code generator compiles in half the time
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 @pytest.fixture(scope="session")

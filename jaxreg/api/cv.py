@@ -92,7 +92,7 @@ def cv(
         folds = folds if isinstance(folds, str) else schemes[0].folds
     jobs = [call.job.replace(data=call.job.data.replace(X=None)) for call in calls]
     found = calls[0].boundary.run(compare, calls[0].job.data.X, jobs, schemes)
-    results = tuple(map(_result, calls, schemes, found))
+    results = tuple(map(_result, calls, schemes, found, strict=True))
     return Comparison(results) if listed else results[0]
 
 

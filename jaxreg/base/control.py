@@ -6,7 +6,7 @@ that is never needed is never compiled. Traced, the same lines become `cond` and
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,15 +17,13 @@ from jaxreg.base.devices import is_tracer as is_tracer
 from jaxreg.base.devices import on_host
 from jaxreg.base.threads import in_threads
 
-T = TypeVar("T")
-
 
 def known(x: Any) -> Any:
     """x as a NumPy array, unless it is a tracer. Arithmetic on it then compiles nothing."""
     return x if is_tracer(x) else on_host(x)
 
 
-def pick(tree: T, i: Any) -> T:
+def pick[T](tree: T, i: Any) -> T:
     """Entry i of every leaf."""
     if is_tracer(i):
         return jax.tree.map(lambda x: jnp.asarray(x)[i], tree)
@@ -52,7 +50,7 @@ def _(size: int, batched: Sequence[bool], x: Array) -> tuple[Array, bool]:
     return largest_of_lanes(jnp.max(x)), False
 
 
-def when(needed: Any, step: Callable[[T], T], value: T) -> T:
+def when[T](needed: Any, step: Callable[[T], T], value: T) -> T:
     """`step(value)` if needed, and otherwise `value` at no cost."""
     if not is_tracer(needed):
         return step(value) if needed else value
@@ -66,7 +64,7 @@ def when(needed: Any, step: Callable[[T], T], value: T) -> T:
     return jax.lax.cond(anywhere, guarded, lambda old: old, value)
 
 
-def until(going: Callable[[T], Any], step: Callable[[T], T], value: T, *, traced: bool) -> T:
+def until[T](going: Callable[[T], Any], step: Callable[[T], T], value: T, *, traced: bool) -> T:
     """`step(value)` again and again, until it is no longer `going`."""
     if traced:
         return jax.lax.while_loop(going, step, value)
@@ -75,7 +73,7 @@ def until(going: Callable[[T], Any], step: Callable[[T], T], value: T, *, traced
     return value
 
 
-def by_size(need: Array, sizes: Sequence[int], run: Callable[[int], T]) -> T:
+def by_size[T](need: Array, sizes: Sequence[int], run: Callable[[int], T]) -> T:
     """`run(size)` for the first of the rising sizes that covers the need, or for the last."""
     if len(sizes) == 1:
         return run(sizes[0])
@@ -83,7 +81,7 @@ def by_size(need: Array, sizes: Sequence[int], run: Callable[[int], T]) -> T:
     return jax.lax.switch(largest_of_lanes(choice), [lambda s=s: run(s) for s in sizes])
 
 
-def each(job: Callable[[Any], T], count: int, *, traced: bool, batch: int = 1) -> T:
+def each[T](job: Callable[[Any], T], count: int, *, traced: bool, batch: int = 1) -> T:
     """Stack `job(i)` for i < count, `batch` jobs at a time under `vmap`.
 
     Eagerly, the batches share the machine's cores, and the results are NumPy arrays.
@@ -105,7 +103,7 @@ def each(job: Callable[[Any], T], count: int, *, traced: bool, batch: int = 1) -
     return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
 
 
-def in_lanes(fn: Callable[..., T], heavy: Any, *light: Any) -> T:
+def in_lanes[T](fn: Callable[..., T], heavy: Any, *light: Any) -> T:
     """`fn(heavy, *light)`, without derivatives, and in bounded memory under `vmap`.
 
     Where lanes differ in `heavy`, each may need temporaries as large as its largest array. They

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,10 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 
-T = TypeVar("T")
 Rule = Callable[[Any, Any, Any], Any]
 
 
-def tangent(fn: Callable[[Any], T], primal: Any, dot: Any) -> T:
+def tangent[T](fn: Callable[[Any], T], primal: Any, dot: Any) -> T:
     """The derivative of fn at the tree `primal` along `dot`. Leaves at rest cost nothing."""
     leaves, tree = jax.tree.flatten(primal)
     moving = {
@@ -29,7 +28,7 @@ def tangent(fn: Callable[[Any], T], primal: Any, dot: Any) -> T:
     return jax.jvp(of_moving, ({i: leaves[i] for i in moving},), (moving,))[1]
 
 
-def with_derivatives(value: T, formula: Callable[..., T], *args: Any) -> T:
+def with_derivatives[T](value: T, formula: Callable[..., T], *args: Any) -> T:
     """`value`, which equals `formula(*args)` and takes its derivatives from it.
 
     The formula runs only under differentiation, so the value may come by a quicker or more
@@ -38,7 +37,7 @@ def with_derivatives(value: T, formula: Callable[..., T], *args: Any) -> T:
     return with_rule(value, lambda _, args, dot: tangent(lambda a: formula(*a), args, dot), args)
 
 
-def with_rule(value: T, rule: Rule, args: Any) -> T:
+def with_rule[T](value: T, rule: Rule, args: Any) -> T:
     """`value`, whose tangent is `rule(value, args, tangents of args)`, to any order."""
     return _value(rule, jax.lax.stop_gradient(value), args)
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,6 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from jaxreg.base.numerics import dot
 from jaxreg.base.tree import Record
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def is_tracer(x: Any) -> bool:
@@ -51,7 +49,7 @@ def automatic(x: jax.Array) -> jax.Array:
     return jax.make_array_from_single_device_arrays(x.shape, sharding, shards)
 
 
-def on_auto_axes(function: F) -> F:
+def on_auto_axes[F: Callable[..., Any]](function: F) -> F:
     """The function, traced on Auto axes where its arguments come on Explicit ones."""
 
     @functools.wraps(function)

@@ -10,9 +10,8 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
-from typing import TypeVar
 
-T = TypeVar("T")
+lazy from tqdm import tqdm
 
 DELAY = 2.0  # seconds before a bar appears
 _FORMAT = "jaxreg {percentage:3.0f}%|{bar:30}| {elapsed}"
@@ -65,7 +64,7 @@ def split(shares: Sequence[float]) -> list[Task]:
     return task.parts
 
 
-def track(items: Iterable[T], total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], total: int) -> Iterator[T]:
     """The items, as the equal steps of the current task."""
     for count, item in enumerate(items):
         reach(count / total, 1 / total)
@@ -91,8 +90,6 @@ def watched(bar: bool) -> Iterator[None]:
 def _paint(root: Task) -> None:
     if root.over.wait(DELAY):
         return
-    from tqdm import tqdm
-
     with tqdm(total=1, leave=False, bar_format=_FORMAT) as bar:
         bar.start_t -= DELAY
         while not root.over.is_set():

@@ -7,20 +7,18 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from threadpoolctl import ThreadpoolController
 
 from jaxreg.base import progress
 
-T = TypeVar("T")
-
 _WORKER = "jaxreg"
 _in_order = ContextVar("in order", default=False)
 
 
-def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) -> list[T]:
+def in_threads[T](jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) -> list[T]:
     """The jobs' results. `shares` says how long each should take, if they are not alike.
 
     After an error or a Ctrl-C, it does not wait for the jobs that are under way.
@@ -35,7 +33,7 @@ def in_threads(jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ()) ->
 
     tasks = progress.split(shares or [1] * len(jobs))
     if _in_order.get():
-        return list(map(run, jobs, tasks))
+        return list(map(run, jobs, tasks, strict=True))
     pool = ThreadPoolExecutor(os.cpu_count(), _WORKER)
     try:
         with one_blas_thread():

@@ -39,7 +39,7 @@ class Kernels(Record):
     band: Array
     kernels: Array
 
-    def on(self, split: Split) -> "Kernels":
+    def on(self, split: Split) -> Kernels:
         """Itself."""
         return self
 
@@ -73,7 +73,7 @@ class Grams(Record):
     gram: Any
     mean: Any
 
-    def on(self, split: Split) -> "Grams":
+    def on(self, split: Split) -> Grams:
         """The form for this split."""
         mean, gram = _moments(self.Z, split)
         return self.replace(gram=gram, mean=mean)

@@ -44,7 +44,7 @@ class Rows(Record):
     sparse = False
 
     @staticmethod
-    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array) -> "Rows":
+    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array) -> Rows:
         """The form that suits X."""
         return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit)
 
@@ -98,7 +98,7 @@ class Rows(Record):
         r = response.y - (self if index is None else self.take(index)).predict(b)
         return self.gather(self.weight * r), jnp.sum(self.weight * r * r, -1)
 
-    def take(self, index: Array) -> "Rows":
+    def take(self, index: Array) -> Rows:
         """Some of the columns."""
         centre, unit = take(self.centre, index), take(self.unit, index)
         return self.replace(X=self._columns(index), centre=centre, unit=unit)
@@ -107,7 +107,7 @@ class Rows(Record):
         """Z'Z."""
         return weighted_gram(self.unweighted(), self.weight)
 
-    def as_rows(self) -> "Rows":
+    def as_rows(self) -> Rows:
         """Itself."""
         return self
 
@@ -173,7 +173,7 @@ class Moments(Record):
         explained = explained if index is None else take(explained, index, -1)
         return correlation, jnp.maximum(response.total - jnp.sum(b * explained, -1), 0)
 
-    def take(self, index: Array) -> "Moments":
+    def take(self, index: Array) -> Moments:
         """Some of the columns."""
         return Moments(take(take(self.matrix, index), index, 1))
 

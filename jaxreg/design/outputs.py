@@ -40,15 +40,15 @@ class Picked(Record):
         found = self._correlate(r.reshape(-1, r.shape[-1]))
         return self._own(found.reshape(*r.shape[:-1], -1)).sum(-2)
 
-    def take(self, index: Array) -> "Picked":
+    def take(self, index: Array) -> Picked:
         """Some of the entries."""
         return Picked(take(self.Z, index), take(self.output, index), self.count)
 
-    def picked(self) -> "Picked":
+    def picked(self) -> Picked:
         """All the entries."""
         return self
 
-    def shrunk(self, by: Array) -> "Picked":
+    def shrunk(self, by: Array) -> Picked:
         """With every column divided by a number."""
         return self.replace(Z=self.Z / by)
 
@@ -122,7 +122,7 @@ class Outputs(Record):
         """All the entries."""
         return self.take(jnp.arange(self.shape[1]))
 
-    def shrunk(self, by: Array) -> "Outputs":
+    def shrunk(self, by: Array) -> Outputs:
         """With every column divided by a number."""
         return self.replace(gain=self.gain / by)
 
@@ -164,12 +164,12 @@ class Within(Record):
         """The transpose of `predict`."""
         return take(self.whole.gather(r), self.index, -1)
 
-    def take(self, index: Array) -> "Within":
+    def take(self, index: Array) -> Within:
         """Some of the entries."""
         outside = self.whole.shape[1]
         return self.whole.take(jnp.where(index < len(self.index), take(self.index, index), outside))
 
-    def shrunk(self, by: Array) -> "Within":
+    def shrunk(self, by: Array) -> Within:
         """With every column divided by a number."""
         return self.replace(whole=self.whole.shrunk(by))
 
@@ -178,7 +178,7 @@ class Within(Record):
         return take(self.whole.squares(weights), self.index)
 
 
-def in_float32(design: Outputs | Picked, index: Array) -> "Within | _BothWays":
+def in_float32(design: Outputs | Picked, index: Array) -> Within | _BothWays:
     """The entries `index`, in the form that is quickest for many products with blocks (B, s)."""
 
     def cast(tree: Any) -> Any:
@@ -235,7 +235,7 @@ class Local(Record):
         part = self.design if index is None else self.design.take(index)
         return self.design.gather(self.bend(part.predict(b)))
 
-    def take(self, index: Array) -> "Local":
+    def take(self, index: Array) -> Local:
         """Some of the entries."""
         return self.replace(design=self.design.take(index))
 

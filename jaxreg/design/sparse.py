@@ -40,7 +40,7 @@ class Strips(Record):
     room: tuple[int, ...] = static()
 
     @classmethod
-    def of(cls, matrix: Any) -> "Strips":
+    def of(cls, matrix: Any) -> Strips:
         """The lines of a compressed SciPy matrix, padded to one of a few sizes."""
         lengths = np.diff(matrix.indptr)
         counts = -(-lengths // _STRIP)
@@ -71,7 +71,7 @@ class Strips(Record):
         """The sum of the lines, with each row of x as their multipliers: (..., length)."""
         return _in_batches(partial(_product, _scattered, length, self), x)
 
-    def take(self, lines: Array) -> "Strips":
+    def take(self, lines: Array) -> Strips:
         """Some lines. One out of range is empty, and so is a repeated one but at its `place`."""
         chosen = take(place(lines, self.count), lines) == jnp.arange(len(lines))
         lines = jnp.where(chosen, lines, self.count).astype(jnp.int32)
@@ -83,7 +83,7 @@ class Strips(Record):
         value = jnp.where(strips < first[-1], take(self.value, source, 1), 0)
         return Strips(take(self.index, source, 1), value, owner, first, room)
 
-    def renumbered(self, place: Array, crossing: int) -> "Strips":
+    def renumbered(self, place: Array, crossing: int) -> Strips:
         """With each entry at its new `place`, or left out if that is negative.
 
         The entries that stay fill at most `crossing` strips of the lines that cross these.
@@ -119,7 +119,7 @@ class Sparse(Record):
     height: int = static()
 
     @classmethod
-    def of(cls, matrix: Any) -> "Sparse":
+    def of(cls, matrix: Any) -> Sparse:
         """A SciPy matrix without duplicate entries."""
         return cls(Strips.of(matrix.tocsr()), Strips.of(matrix.tocsc()), matrix.shape[0])
 
@@ -135,11 +135,11 @@ class Sparse(Record):
         """X b, for b of shape (..., p)."""
         return self.columns.combined(b, self.height) if self.rows is None else self.rows.times(b)
 
-    def some_columns(self, index: Array) -> "Sparse":
+    def some_columns(self, index: Array) -> Sparse:
         """As `Strips.take`."""
         return Sparse(None, self.columns.take(index), self.height)
 
-    def some_rows(self, index: Array) -> "Sparse":
+    def some_rows(self, index: Array) -> Sparse:
         """As `Strips.take`."""
         assert self.rows is not None
         rows = self.rows.take(index)

@@ -6,7 +6,7 @@ One in a sparse X is solved by conjugate gradients once it has more than `DIRECT
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from jaxreg.design.forms import Design, Moments, Rows
 from jaxreg.design.outputs import Local
 from jaxreg.model.curvature import Curvature
 
-T = TypeVar("T")
 SPACING, SELDOM = 1.5, 30.0
 DIRECT, _PROBES = 1024, 8
 
@@ -151,7 +150,7 @@ def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
     return explained, jnp.sum(jnp.diag(factor) ** 2 > 100 * floor)
 
 
-def factorized(
+def factorized[T](
     design: Design | Local,
     mask: Array,
     bend: Curvature,

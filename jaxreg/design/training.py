@@ -40,7 +40,7 @@ class Training(Record):
     design: Design
     response: Response
 
-    def as_rows(self) -> "Training":
+    def as_rows(self) -> Training:
         """The same set as `Rows`, which keeps digits that second moments lose."""
         if isinstance(self.design, Rows):
             return self

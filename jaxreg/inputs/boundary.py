@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,6 @@ from jaxreg.base.threads import in_order, in_threads
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse
 from jaxreg.inputs import arrays, sparse
-
-T = TypeVar("T")
 
 
 class Boundary(Record):
@@ -44,7 +42,7 @@ class Boundary(Record):
         """A device of this process that does the work."""
         return self.device if self.device and not self.mesh else jax.local_devices()[0]
 
-    def run(self, core: Callable[..., T], *args: Any, **statics: Any) -> T:
+    def run[T](self, core: Callable[..., T], *args: Any, **statics: Any) -> T:
         """Call the core. Eagerly, it picks its own stages; traced, it is one program."""
         if self.traced:
             return _jitted(core, *statics)(*jax.tree.map(self._cast, args), **statics)
@@ -53,7 +51,7 @@ class Boundary(Record):
             args = args if self.mesh else jax.device_put(args, self.device)
             return jax.tree.map(devices.on_host, core(*args, **statics))
 
-    def deliver(self, tree: T, writeable: bool = False) -> T:
+    def deliver[T](self, tree: T, writeable: bool = False) -> T:
         """The answer in the caller's precision and kind of array."""
 
         def convert(x: Any) -> Any:
@@ -130,7 +128,7 @@ def boundary(given: Any, X: Any, *others: Any) -> Boundary:
     return Boundary(traced, work, result, device, platform)
 
 
-def boundary_with(
+def boundary_with[T](
     capture: Callable[[np.dtype], T], given: Any, X: Any, *others: Any
 ) -> tuple[Boundary, T]:
     """The boundary, and a user's functions as captured within it. They may close over tracers."""
@@ -159,7 +157,7 @@ def _any_tracer(tree: Any) -> bool:
 
 
 @functools.cache
-def _jitted(core: Callable[..., T], *statics: str) -> Callable[..., T]:
+def _jitted[T](core: Callable[..., T], *statics: str) -> Callable[..., T]:
     def shielded(*args: Any, **options: Any) -> T:
         # Without the barrier, XLA would evaluate products of constant data while it compiles.
         # One barrier for all would give every leaf a derivative as soon as any has one.

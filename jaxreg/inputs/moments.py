@@ -39,7 +39,7 @@ class Moments:
         """The rows with positive weight."""
         return sum(part.count for part in self.folds.values())
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         for kind, (mine, theirs) in {
@@ -58,7 +58,7 @@ class Moments:
         dtype = np.promote_types(self.dtype, other.dtype)
         return dataclasses.replace(self, folds=self.folds | other.folds | both, dtype=dtype)
 
-    def __radd__(self, other: Any) -> "Moments":
+    def __radd__(self, other: Any) -> Moments:
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:

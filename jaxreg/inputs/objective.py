@@ -44,7 +44,9 @@ def read_objective(
         return jnp.asarray(value)
 
     def total(penalty: Any, x: Array, level: Array) -> Array:
-        return jnp.stack([jnp.sum(v) for v in map(penalty.value, split(x), split(level))]).sum()
+        return jnp.stack(
+            [jnp.sum(v) for v in map(penalty.value, split(x), split(level), strict=True)]
+        ).sum()
 
     def prox(penalty: Any, v: Array, step: Array, level: Array) -> Array:
         pairs = zip(split(v), split(level), strict=True)

@@ -27,7 +27,7 @@ class Procedure(NamedTuple):
     library: str | None
 
     @classmethod
-    def of(cls, function: Any, X: Any, y: Any, per_row: dict[str, Any]) -> "Procedure":
+    def of(cls, function: Any, X: Any, y: Any, per_row: dict[str, Any]) -> Procedure:
         """The checked arguments."""
         if not callable(function):
             raise ValueError(f"procedure must be a function of (X, y), got {function!r}")

@@ -57,13 +57,13 @@ class Request(Record):
         indices = np.flatnonzero(columns) if columns.dtype == bool else columns
         return tuple(self.encoding.labels[j] for j in indices.tolist())
 
-    def eager(self, verb: str) -> "Request":
+    def eager(self, verb: str) -> Request:
         """The call, if it suits a verb that cannot be traced."""
         if self.boundary.traced:
             raise TypeError(f"{verb} cannot run under jit, vmap or grad, as fit, path and cv can")
         return self
 
-    def plain(self, verb: str) -> "Request":
+    def plain(self, verb: str) -> Request:
         """The same, for one that also takes only one target."""
         if self.eager(verb).targets is not None:
             raise ValueError(f"y has {self.targets} targets, but {verb} takes one")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy import scipy.sparse
 
 from jaxreg.inputs import arrays
 
@@ -16,8 +17,6 @@ def is_sparse(value: Any) -> bool:
 
 def checked(value: Any, names: Sequence[str] | None, most: float) -> Any:
     """A copy in compressed rows, with finite entries that are each stored once."""
-    import scipy.sparse
-
     arrays.numbers("X", np.empty(0, value.dtype))
     if value.ndim != 2:
         raise ValueError(f"X must be a matrix of rows by columns, got shape {value.shape}")
@@ -36,8 +35,6 @@ def shifted(X: Any, shift: np.ndarray) -> tuple[Any, np.ndarray]:
 
     Only such a column can lie far from zero, and shifting it at most doubles its entries.
     """
-    import scipy.sparse
-
     n, p = X.shape
     shift = np.where(2 * np.bincount(X.indices, minlength=p) > n, shift, 0)
     ones, row = scipy.sparse.csr_array(np.ones((n, 1))), scipy.sparse.csr_array(shift[None])

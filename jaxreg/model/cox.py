@@ -28,7 +28,7 @@ class Cox(Family):
         """The relative risk."""
         return jnp.exp(eta)
 
-    def on(self, y: Array, weight: Array) -> "RiskSets":
+    def on(self, y: Array, weight: Array) -> RiskSets:
         """The loss on these rows."""
         time, event = jax.lax.stop_gradient(y)
         order = jnp.lexsort((event, -time))

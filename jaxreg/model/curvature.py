@@ -19,7 +19,7 @@ class Partition(Record):
         """For each entry of x (..., p), the sum over its group."""
         return take(jax.ops.segment_sum(x.T, self.ids, len(self.ids)), self.ids).T
 
-    def take(self, index: Array) -> "Partition":
+    def take(self, index: Array) -> Partition:
         """Some of the columns."""
         ids, places = take(self.ids, index), jnp.arange(len(index), dtype=self.ids.dtype)
         return Partition(take(jnp.zeros_like(self.ids).at[ids].max(places), ids))
@@ -39,12 +39,12 @@ class Curvature(Record):
     groups: Partition | None = None
     kept: Any = None
 
-    def take(self, index: Array) -> "Curvature":
+    def take(self, index: Array) -> Curvature:
         """Some of the columns."""
         some = jax.tree.map(lambda x: take(x, index), self.replace(groups=None))
         return some.replace(groups=self.groups and self.groups.take(index))
 
-    def within(self, mask: Array) -> "Curvature":
+    def within(self, mask: Array) -> Curvature:
         """The identity outside the mask."""
         radial = None if self.groups is None else jnp.where(mask, self.radial, 0)
         return Curvature(jnp.where(mask, self.diagonal, 1), radial, self.groups, self.kept)
@@ -64,7 +64,7 @@ class Curvature(Record):
         flat, ids = self._flat, self.groups.ids
         return matrix - jnp.where(ids[:, None] == ids, flat[:, None] * flat, 0)
 
-    def floored(self, floor: float) -> "Curvature":
+    def floored(self, floor: float) -> Curvature:
         """With no flat direction. The floor guards against rounding, so derivatives ignore it."""
         lift = jnp.where(jnp.abs(self.diagonal) < floor, floor - self.diagonal, 0)
         diagonal = self.diagonal + jax.lax.stop_gradient(lift)

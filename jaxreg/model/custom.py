@@ -51,11 +51,11 @@ class CustomPenalty(Record):
     outputs: int = static(default=1)
     intercept: bool = static(default=False)
 
-    def given(self, y_sd: Array) -> "CustomPenalty":
+    def given(self, y_sd: Array) -> CustomPenalty:
         """The penalty for a response with this standard deviation."""
         return self
 
-    def spread(self, outputs: int, intercept: bool) -> "CustomPenalty":
+    def spread(self, outputs: int, intercept: bool) -> CustomPenalty:
         """The penalty on the coefficients of several outputs, side by side."""
         return self.replace(outputs=outputs, intercept=intercept)
 

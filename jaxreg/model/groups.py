@@ -48,7 +48,7 @@ class GroupLasso(Record):
         """Soft thresholding of each entry, and then of each group's length."""
         return self.norms(jnp.shape(v)[-1]).prox(jnp.asarray(v), step, level)
 
-    def norms(self, p: int) -> "Norms":
+    def norms(self, p: int) -> Norms:
         """The form that solvers use, for p columns."""
         groups = self.groups or range(p)
         if len(groups) != p:
@@ -136,11 +136,11 @@ class Norms(Curved):
         whole = ratio(self.groups.total(c**2), -self.groups.total(c * direction), jnp.inf)
         return jnp.minimum(whole, jnp.where(self.l1 > 0, super().reach(c, direction), jnp.inf))
 
-    def take(self, index: Array) -> "Norms":
+    def take(self, index: Array) -> Norms:
         """The penalty on some of the columns, with the others at zero."""
         return self.replace(groups=self.groups.take(index), root_size=take(self.root_size, index))
 
-    def spread(self, outputs: int, intercept: bool) -> "Norms":
+    def spread(self, outputs: int, intercept: bool) -> Norms:
         """Each group spans the outputs, and keeps its weight."""
         ids, root_size = self.groups.ids, self.root_size
         if intercept:

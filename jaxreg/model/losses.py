@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+lazy import optax
 
 from jaxreg.base.numerics import eps, inner, ratio, take
 from jaxreg.base.tree import Record
@@ -169,7 +170,7 @@ class Huber(Family):
 
     def value(self, y: Array, eta: Array) -> Array:
         """The loss."""
-        return _optax().huber_loss(y - eta, delta=self.delta)
+        return optax.huber_loss(y - eta, delta=self.delta)
 
     def residual(self, y: Array, eta: Array) -> Array:
         """The error, clipped."""
@@ -193,7 +194,7 @@ class Binomial(Family):
 
     def value(self, y: Array, eta: Array) -> Array:
         """The cross-entropy, less the entropy of y."""
-        return _optax().sigmoid_binary_cross_entropy(eta, y) + _xlogx(y) + _xlogx(1 - y)
+        return optax.sigmoid_binary_cross_entropy(eta, y) + _xlogx(y) + _xlogx(1 - y)
 
     @staticmethod
     def mean(eta: Array) -> Array:
@@ -266,7 +267,7 @@ class Multinomial(Family):
 
     def value(self, y: Array, eta: Array) -> Array:
         """The cross-entropy, less the entropy of y."""
-        cross = _optax().softmax_cross_entropy(eta, jnp.broadcast_to(y, eta.shape), axis=-2)
+        cross = optax.softmax_cross_entropy(eta, jnp.broadcast_to(y, eta.shape), axis=-2)
         return (cross + _xlogx(y).sum(-2))[..., None, :]
 
     @staticmethod
@@ -323,9 +324,3 @@ def _xlogx(x: Array) -> Array:
 
 def _log(x: Array) -> Array:
     return jnp.log(jnp.maximum(x, eps(x) ** 4))
-
-
-def _optax() -> Any:
-    import optax  # it takes a third of a second, which a Gaussian fit should not pay
-
-    return optax

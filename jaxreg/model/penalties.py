@@ -65,15 +65,15 @@ class BuiltIn(Record):
         """Numbers that are negative if a traced parameter is out of its range."""
         return ()
 
-    def given(self, y_sd: Array) -> "BuiltIn":
+    def given(self, y_sd: Array) -> BuiltIn:
         """The penalty for a response with this standard deviation."""
         return self
 
-    def take(self, index: Array) -> "BuiltIn":
+    def take(self, index: Array) -> BuiltIn:
         """The penalty on some of the columns."""
         return self
 
-    def spread(self, outputs: int, intercept: bool) -> "BuiltIn":
+    def spread(self, outputs: int, intercept: bool) -> BuiltIn:
         """The penalty on the coefficients of several outputs, as `Columns.spread` lays them out."""
         return self
 

@@ -28,12 +28,12 @@ class Columns(Record):
     upper: Any
     free: Array | None
 
-    def take(self, index: Array) -> "Columns":
+    def take(self, index: Array) -> Columns:
         """Some of the columns."""
         some = jax.tree.map(lambda x: take(x, index), self.replace(free=None))
         return some if self.free is None else some.replace(free=jnp.arange(len(index)))
 
-    def spread(self, outputs: int, intercept: bool) -> "Columns":
+    def spread(self, outputs: int, intercept: bool) -> Columns:
         """The columns for each of several outputs in turn, each followed by its intercept."""
         p, free = len(self.factor), self.free
         whole = self.replace(free=None)
@@ -46,12 +46,12 @@ class Columns(Record):
             free = (free + (p + intercept) * jnp.arange(outputs)[:, None]).ravel()
         return jax.tree.map(lambda x: jnp.tile(x, outputs), whole).replace(free=free)
 
-    def stretched(self, by: Array) -> "Columns":
+    def stretched(self, by: Array) -> Columns:
         """The same penalty and bounds, for coefficients that are `by` times as large."""
         lower, upper = jax.tree.map(lambda end: end * by, (self.lower, self.upper))
         return self.replace(scale=self.scale / by, lower=lower, upper=upper)
 
-    def pinned(self, b: Array) -> "Columns":
+    def pinned(self, b: Array) -> Columns:
         """With bounds that hold the penalized columns at b."""
         lower, upper = (-jnp.inf, jnp.inf) if self.lower is None else (self.lower, self.upper)
         free = self.factor == 0

@@ -1,8 +1,9 @@
 """The result of `cv` with `bands`."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
@@ -10,9 +11,7 @@ from jaxreg.results.fit import Fit
 from jaxreg.results.linear import Values
 from jaxreg.results.report import Report
 from jaxreg.results.text import Summary, cell, status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import curves
 
 
 class Banded(Report):
@@ -55,10 +54,8 @@ class Banded(Report):
             repr(self), ["band", "lam", "range"][:width], [x[:width] for x in rows], [note]
         )
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw each band's lambda: its median over the targets, and its quartiles."""
-        from jaxreg.results.plots import curves
-
         low, middle, high = np.quantile(self._lams(), [0.25, 0.5, 0.75], 1)
         names, whole = list(map(str, self.bands)), float(np.median(self.fit_min.lam))
         ax = curves.ranked(ax, "lambda", names, middle, (low, high), middle > 0, whole)

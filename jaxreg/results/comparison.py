@@ -1,9 +1,10 @@
 """The result of `cv` for a list of penalties."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.control import namespace
 from jaxreg.inputs import arrays
@@ -13,9 +14,7 @@ from jaxreg.results.linear import Values
 from jaxreg.results.report import Report
 from jaxreg.results.text import Summary
 from jaxreg.selection import rules
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import curves
 
 
 class Comparison(Report):
@@ -94,13 +93,11 @@ class Comparison(Report):
         header = ["penalty", "lam", best.metric, "se", "nonzero", "df", "best"]
         return Summary.of(repr(self), header, rows)
 
-    def plot(self, *, target: Any = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, target: Any = None, ax: Axes | None = None) -> Axes:
         """Draw each penalty's error against its df, where their lambdas would not compare.
 
         Without paths or df, it is drawn against lambda.
         """
-        from jaxreg.results.plots import curves
-
         best = self.best
         paths = [cv.path for cv in self if cv.path is not None and cv.path.has_df]
         by_df, one = len(paths) == len(self), best.fit_min._of_target

@@ -1,8 +1,9 @@
 """The result of `cv`."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
@@ -12,9 +13,7 @@ from jaxreg.results.path import Path
 from jaxreg.results.report import Report, long
 from jaxreg.results.text import Summary, cell, status
 from jaxreg.selection import rules
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import axes, curves
 
 
 class CV(Report):
@@ -96,14 +95,12 @@ class CV(Report):
         return Summary.of(repr(self), header, rows, notes)
 
     def plot(
-        self, kind: str = "error", *, target: Any = None, ax: "Axes | None" = None, **options: Any
-    ) -> "Axes":
+        self, kind: str = "error", *, target: Any = None, ax: Axes | None = None, **options: Any
+    ) -> Axes:
         """Draw the error with its band, both chosen lambdas, and the nonzero count.
 
         Any other `kind` is that of `Path.plot`, such as `"coef"`, with both lambdas marked.
         """
-        from jaxreg.results.plots import axes, curves
-
         fit, path = self.fit_min, self.path
         chosen = {"min": self.lam_min, "1se": self.lam_1se}
         if kind != "error":

@@ -1,8 +1,9 @@
 """The result of `debias`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
@@ -10,9 +11,7 @@ from jaxreg.inputs.encoding import Encoding
 from jaxreg.results.linear import Values
 from jaxreg.results.report import Report
 from jaxreg.results.text import Summary, cell, more, status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import curves
 
 _COLUMNS = ("coef", "se", "lower", "upper", "p_value", "p_adjusted")
 
@@ -56,10 +55,8 @@ class Debiased(Report):
         ]
         return Summary.of(repr(self), ["", *_COLUMNS], rows, notes)
 
-    def plot(self, *, max_labels: int = 20, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, max_labels: int = 20, ax: Axes | None = None) -> Axes:
         """Draw the intervals with the least p-values, in colour if they pass the adjustment."""
-        from jaxreg.results.plots import curves
-
         top, table = self._top(arrays.whole_number("max_labels", max_labels, 1)), self._table()
         top = top[np.isfinite(table["se"][top])]
         coef, _, lower, upper, _, adjusted = (table[name][top] for name in _COLUMNS)

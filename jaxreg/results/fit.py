@@ -1,16 +1,15 @@
 """The result of `fit`."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.inputs import arrays
 from jaxreg.results.linear import Linear, Values
 from jaxreg.results.report import beside
 from jaxreg.results.text import Summary, cell, more, status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import axes, curves
 
 
 class Fit(Linear):
@@ -43,14 +42,12 @@ class Fit(Linear):
         *,
         max_labels: int = 20,
         target: Any = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw the largest `s_j b_j` as bars, or ridge's shrinkage factor for each direction.
 
         The other arguments are those of `Path.plot`.
         """
-        from jaxreg.results.plots import axes, curves
-
         if arrays.choice("kind", kind, ["coef", *self._ridge_plots()]) == "coef":
             most = arrays.whole_number("max_labels", max_labels, 1)
             return curves.bars(ax, *self._standardized(target), self._column_names(), most)

@@ -3,9 +3,10 @@
 import dataclasses
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.tree import static
@@ -18,9 +19,7 @@ from jaxreg.results.report import beside, long
 from jaxreg.results.text import Summary, cell, spaced, status
 from jaxreg.selection import rules
 from jaxreg.selection.paths import Estimates
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import path
 
 _PER_LAMBDA = ["blend", *(field.name for field in dataclasses.fields(Estimates))]
 
@@ -131,9 +130,9 @@ class Path(Linear):
         mark: Any = None,
         max_labels: int = 10,
         target: Any = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         **options: Any,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the path, with the least penalized model on the right.
 
         Args:
@@ -151,8 +150,6 @@ class Path(Linear):
         Returns:
             The axes.
         """
-        from jaxreg.results.plots import path
-
         marks = [kind] if mark is None and kind in rules.CRITERIA else mark
         return path.draw(self, kind, against, marks, max_labels, target, ax, **options)
 

@@ -1,8 +1,9 @@
 """The result of `stability`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
@@ -10,9 +11,7 @@ from jaxreg.inputs.encoding import Encoding
 from jaxreg.results.linear import Values
 from jaxreg.results.report import Report
 from jaxreg.results.text import Summary, cell, more, status
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import curves
 
 
 class Stability(Report):
@@ -55,10 +54,8 @@ class Stability(Report):
         ]
         return Summary.of(repr(self), ["", "probability", "selected"], rows, notes)
 
-    def plot(self, *, max_labels: int = 20, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, max_labels: int = 20, ax: Axes | None = None) -> Axes:
         """Draw the highest probabilities against the threshold."""
-        from jaxreg.results.plots import curves
-
         top, table = self._top(arrays.whole_number("max_labels", max_labels, 1)), self._table()
         names, share = [table["term"][j] for j in top], table["probability"][top]
         args = share, (0 * share, share), table["selected"][top], float(self.threshold)

@@ -1,9 +1,10 @@
 """The result of `stepwise`."""
 
 import itertools
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
@@ -12,9 +13,7 @@ from jaxreg.results.linear import Values
 from jaxreg.results.report import Report
 from jaxreg.results.text import Summary, cell, more
 from jaxreg.selection.stepwise import Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import curves
 
 _SATURATED = (
     "The search stopped short of fitting the rows exactly. The criterion rewards such a fit: pass "
@@ -96,11 +95,9 @@ class Stepwise(Report):
         return Summary.of(repr(self), ["", "df", "RSS", "criterion"], rows, notes)
 
     def plot(
-        self, kind: Literal["criterion", "rss"] = "criterion", *, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, kind: Literal["criterion", "rss"] = "criterion", *, ax: Axes | None = None
+    ) -> Axes:
         """Draw the criterion, or the RSS, after each move."""
-        from jaxreg.results.plots import curves
-
         table, kind = self._table(), arrays.choice("kind", kind, ["criterion", "rss"])
         return curves.trace(ax, table[kind], kind.replace("rss", "RSS"), table["move"])
 

@@ -1,8 +1,9 @@
 """The result of `best_subset`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays
@@ -12,9 +13,7 @@ from jaxreg.results.path import Path
 from jaxreg.results.report import Report
 from jaxreg.results.text import Summary
 from jaxreg.selection import rules
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import axes, curves
 
 
 class Subsets(Report):
@@ -45,10 +44,8 @@ class Subsets(Report):
         rows = zip(*table.values(), strict=True)
         return Summary.of(repr(self), ["columns", "size", "RSS", "proven"], rows)
 
-    def plot(self, kind: str = "rss", *, ax: "Axes | None" = None, **options: Any) -> "Axes":
+    def plot(self, kind: str = "rss", *, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw the RSS, or a criterion with the options of `Path.criterion`, against the size."""
-        from jaxreg.results.plots import axes, curves
-
         axis = axes.Axis("columns", self._table()["size"])
         if arrays.choice("kind", kind, ["rss", *rules.CRITERIA]) == "rss":
             return curves.curve(ax, axis, np.asarray(self.rss), "RSS", {})

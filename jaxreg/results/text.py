@@ -69,7 +69,9 @@ def _aligned(lines: list[list[str]]) -> list[str]:
     """The first column to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return [
-        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
+        "  ".join(
+            [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:], strict=True)]
+        ).rstrip()
         for line in lines
     ]
 

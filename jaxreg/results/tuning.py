@@ -1,16 +1,15 @@
 """The result of `tune`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.results.fit import Fit
 from jaxreg.results.linear import Values
 from jaxreg.results.report import Report
 from jaxreg.results.text import Summary, cell, spaced
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from jaxreg.results.plots import axes, curves
 
 
 class Tuning(Report):
@@ -37,10 +36,8 @@ class Tuning(Report):
         notes = ["This error was descended, so it flatters the fit."]
         return Summary.of(repr(self), ["step", "CV error"], rows, notes)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the CV error after each step."""
-        from jaxreg.results.plots import axes, curves
-
         table = self._table()
         axis = axes.Axis("step", table["step"])
         return curves.curve(ax, axis, table["error"], "cross-validated error", {})

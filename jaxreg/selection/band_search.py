@@ -46,7 +46,9 @@ class Landscape(NamedTuple):
 
         def fold(form: Form, split: Split) -> tuple[np.ndarray, Decomposed]:
             parts = decompose(form, split, stretch)
-            found = list(map(partial(_errors, form, split, stretch, parts), own, chunks))
+            found = list(
+                map(partial(_errors, form, split, stretch, parts), own, chunks, strict=True)
+            )
             return np.concatenate(found)[: len(lams)], parts
 
         errors, parts = zip(*self.across(fold), strict=True)

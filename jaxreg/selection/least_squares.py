@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg.blas import dger
 
 from jaxreg.base.numerics import triangular
 from jaxreg.base.tree import Record
@@ -92,8 +93,6 @@ class Sweeps:
     """
 
     def __init__(self, data: Reduced) -> None:
-        from scipy.linalg.blas import dger  # slow to import, which only these verbs should pay
-
         self._add_outer = dger
         self.data, self.vectors, self.residual = data, data.Z.copy(), data.y.copy()
         self.active = np.zeros(len(data.Z), bool)

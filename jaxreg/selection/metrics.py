@@ -152,7 +152,9 @@ def own_rows(measure: Measure, y: Any, prediction: Any) -> Any:
         return xp.stack([function(y, x) for x in prediction])
     if xp is jnp:
         return jax.vmap(jax.vmap(function), (None, 0))(y[:, None], prediction[:, :, None])
-    return np.array([list(map(function, y[:, None], x[:, None])) for x in prediction], float)
+    return np.array(
+        [list(map(function, y[:, None], x[:, None], strict=True)) for x in prediction], float
+    )
 
 
 def pool(fold_errors: Any, fold_weights: Any, reuse: Any = 1) -> tuple[Any, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,6 @@ from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.solve import solve
-
-T = TypeVar("T")
 
 
 class Job(Record):
@@ -55,7 +53,7 @@ class Job(Record):
         n, p = self.data.X.shape
         return self.plan.uses_moments(n, p, self.count)
 
-    def opaque(self, fn: Callable[..., T], *args: Any) -> T:
+    def opaque[T](self, fn: Callable[..., T], *args: Any) -> T:
         """`fn(*args)`, which no derivative passes through and `vmap` runs in bounded memory."""
         return in_lanes(lambda args: fn(*args), args) if self.plan.traced else fn(*args)
 
@@ -116,15 +114,15 @@ class Model(Record):
         job, columns = self.job, self.training.scaling.columns
         return pose.unpack(job.data, columns, self.nonlinear, job.lams, found)
 
-    def as_rows(self) -> "Model":
+    def as_rows(self) -> Model:
         """The same model on the rows of X, and not on their second moments."""
         return self.replace(training=self.training.as_rows())
 
-    def with_lams(self, lams: Any) -> "Model":
+    def with_lams(self, lams: Any) -> Model:
         """The same model at other lambdas."""
         return self.replace(job=self.job.replace(lams=lams, count=lams.shape[-1]))
 
-    def per_target(self, run: Callable[..., T], *extras: Any) -> T:
+    def per_target[T](self, run: Callable[..., T], *extras: Any) -> T:
         """`run(model, *extras)` for each target alone, stacked. Extras have a target axis."""
         job, y = self.job, self.job.data.y
 
@@ -143,7 +141,7 @@ class Model(Record):
             batch=job.plan.batch(job.count * (p if job.tall else n + p), min(p, 8 * n)),
         )
 
-    def _target(self, t: Array) -> "Model":
+    def _target(self, t: Array) -> Model:
         job, training, spectrum = self.job, self.training, self.spectrum
         layout = job.data.layout.replace(y_shift=pick(job.data.layout.y_shift, t))
         data = job.data.replace(

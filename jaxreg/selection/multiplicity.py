@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import stdtr, stdtrit
 
 METHODS = ("holm", "bh", "by")
 
 
 def student(coef: np.ndarray, se: np.ndarray, df: Any, level: float) -> tuple[Any, Any, Any]:
     """The ends of the intervals, and the two-sided p-values against 0."""
-    from scipy.special import stdtr, stdtrit
-
     half = stdtrit(df, (1 + level) / 2) * se
     with np.errstate(divide="ignore", invalid="ignore"):
         size = np.where(coef == 0, 0, np.abs(coef) / se)

@@ -43,7 +43,7 @@ class _Nodes(Record):
     count: Any
     bound: Any
 
-    def some(self, rows: Any) -> "_Nodes":
+    def some(self, rows: Any) -> _Nodes:
         return _Nodes(*(x[rows] for x in vars(self).values()))
 
 

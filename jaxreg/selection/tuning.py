@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+lazy import optax
 
 from jaxreg.base.control import known, together
 from jaxreg.base.progress import track
@@ -93,8 +94,6 @@ def tune(
 
 def _descend(land: Landscape, moves: Moves, optimizer: Any, steps: int) -> tuple[_Visit, Any]:
     """The best step of the descent, and the errors up to it."""
-    import optax  # it takes a third of a second, which only this verb should pay
-
     job, count = land.job, len(land.scheme.folds)
     optimizer = optax.with_extra_args_support(optimizer or optax.adam(0.1))
     quick = job.plan.solver == "auto" and not (job.plan.general or land.scheme.by_leverage)

@@ -102,7 +102,7 @@ class Task:
             "progress": True if getattr(estimator, "verbose", 0) else None,
         }
 
-    def iterative(self) -> "Task":
+    def iterative(self) -> Task:
         """The task within the estimator's `tol` and `max_iter`, which counts passes of p steps."""
         tol, passes = self.estimator.tol, self.estimator.max_iter
         self.options["tol"] = max(2 * tol, _LEAST_TOL)

@@ -75,7 +75,7 @@ class Problem(Record):
         """The rounding error of a correlation at b."""
         return 4 * eps(b) * self.size(b)
 
-    def goal(self, b: Array, lam: Array, limits: "Limits") -> Array:
+    def goal(self, b: Array, lam: Array, limits: Limits) -> Array:
         """How small each entry's descent must be, for the accuracy asked and for the gap."""
         term, size, null = self.term, self.size(b)[..., None], self.response.total
         costs = 2 * term.value(b, lam).sum(-1, keepdims=True) + null * self.rough_gap

@@ -242,7 +242,7 @@ def test_vmap_and_grad_in_either_order_over_data_sets_with_several_targets():
     def error(X, Y):
         return jaxreg.cv(X, Y, Ridge(), [0.3, 0.05], folds=3).error.sum()
 
-    expected = list(map(jax.grad(error), Xs, Ys))
+    expected = list(map(jax.grad(error), Xs, Ys, strict=True))
     close(jax.vmap(jax.grad(error))(Xs, Ys), expected)
     close(jax.jit(jax.grad(lambda Xs: jax.vmap(error)(Xs, Ys).sum()))(Xs), expected)
 

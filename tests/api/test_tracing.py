@@ -58,7 +58,7 @@ def test_vmap_over_weights_and_lambdas(penalty, shape, x64):
     def run(w, lams):
         return jaxreg.path(X, y, penalty, lams, sample_weight=w).coef
 
-    close(jax.vmap(run)(weights, lams), list(map(run, weights, lams)), 1e-8)
+    close(jax.vmap(run)(weights, lams), list(map(run, weights, lams, strict=True)), 1e-8)
 
 
 def test_concrete_arguments_inside_jit():

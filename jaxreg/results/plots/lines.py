@@ -6,6 +6,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+lazy from scipy.optimize import isotonic_regression
 
 from jaxreg.results.plots.axes import GREY, PLAIN, Axis, above, fitting, mark, short, start
 
@@ -90,8 +91,6 @@ def _bundle(ax: Axes, x: np.ndarray, columns: np.ndarray, **style: object) -> No
 
 def _apart(heights: np.ndarray, room: float) -> np.ndarray:
     """The nearest heights from 0 to 1 that keep their order, and are `room` apart."""
-    from scipy.optimize import isotonic_regression
-
     if not len(heights):
         return heights
     order, steps = np.argsort(heights), min(room, 1 / len(heights)) * np.arange(len(heights))

@@ -1,7 +1,7 @@
 """From the arguments of `Path.plot` to a figure."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,16 +11,14 @@ from jaxreg.results.fit import Fit
 from jaxreg.results.plots import curves, lines
 from jaxreg.results.plots.axes import Axis
 from jaxreg.selection.rules import CRITERIA
-
-if TYPE_CHECKING:
-    from jaxreg.results.path import Path
+lazy from jaxreg.results.path import Path
 
 _AGAINST = {"lam": "lambda", "df": "degrees of freedom", "norm": "L1 norm"}
 _SPELLED = {"aicc": "AICc", "cp": "Cp", "df": _AGAINST["df"], "deviance": "deviance"}
 
 
 def draw(
-    path: "Path",
+    path: Path,
     kind: str,
     against: str | None,
     mark: Any,
@@ -71,7 +69,7 @@ def draw(
     return ax
 
 
-def _marks(path: "Path", mark: Any, options: dict[str, Any]) -> list[tuple[str, Any]]:
+def _marks(path: Path, mark: Any, options: dict[str, Any]) -> list[tuple[str, Any]]:
     """A label and a lambda, for each target, for each model to mark."""
     if isinstance(mark, Mapping):
         return list(mark.items())
