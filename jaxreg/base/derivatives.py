@@ -5,10 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array
 from jax.custom_derivatives import SymbolicZero
-from jax.flatten_util import ravel_pytree
 
 Rule = Callable[[Any, Any, Any], Any]
 
@@ -44,27 +41,10 @@ def with_rule[T](value: T, rule: Rule, args: Any) -> T:
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _value(rule: Rule, value: Any, args: Any) -> Any:
-    # JAX 0.10 inlines this body when it differentiates a scan in reverse, and a second derivative
-    # would silently lose the rule. A linear solve is never inlined, so one that costs nothing
-    # holds a copy: x - s * zero = value, with s = 1.
-    def system(z: Array) -> Array:
-        return z - z[-1] * jnp.append(ravel_pytree(_zero(rule, value, args))[0], 0)
-
-    def solve(_: Any, rhs: Array) -> Array:
-        return rhs
-
-    flat, unflatten = ravel_pytree(value)
-    return unflatten(jax.lax.custom_linear_solve(system, jnp.append(flat, 1), solve, solve)[:-1])
+    return value
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _zero(rule: Rule, value: Any, args: Any) -> Any:
-    return jax.tree.map(lambda x: jnp.where(x == x, 0, jnp.zeros_like(x)), value)  # batched as x is
-
-
-def _jvp(fn: Callable[..., Any], rule: Rule, primals: Any, dots: Any) -> tuple[Any, Any]:
-    return fn(rule, *primals), rule(_value(rule, *primals), primals[1], dots[1])
-
-
-_value.defjvp(partial(_jvp, _value), symbolic_zeros=True)
-_zero.defjvp(partial(_jvp, _zero), symbolic_zeros=True)
+@partial(_value.defjvp, symbolic_zeros=True)
+def _(rule: Rule, primals: Any, dots: Any) -> tuple[Any, Any]:
+    value = _value(rule, *primals)
+    return value, rule(value, primals[1], dots[1])

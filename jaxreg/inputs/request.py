@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.base.devices import is_spread
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
@@ -154,7 +154,7 @@ def requests(
 
     rows = n if is_tracer(weight) else np.count_nonzero(weight)
     rows = rows if source.counts is None else source.counts.sum()
-    usable = p if is_tracer(columns.factor) else np.isfinite(columns.factor).sum()
+    usable = p if is_tracer(columns.factor) else np.isfinite(known(columns.factor)).sum()
     labels = encoding, source.target_names, source.has_offset, source.fold_ids
     rest = *labels, order, classes, bool(usable >= rows - 1)
     return [

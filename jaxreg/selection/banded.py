@@ -83,7 +83,8 @@ def _split(job: Job, scheme: Scheme | None, k: int) -> Split:
         tested = np.sum(known(folds.test) < size, 1)
         sizes = size - tested if folds.train is None else np.count_nonzero(known(folds.train), 1)
         train = np.argsort(seen == 0, kind="stable")[: int(sizes.max())]
-    share, held = seen[train] / seen.sum(), np.append(weight, 0).astype(weight.dtype)[test]
+    share = seen[train] / seen.sum()
+    held: Any = np.append(weight, 0).astype(weight.dtype)[test]
     return Split(train, share, share * job.data.layout.intercept, test, held / (held.sum() or 1))
 
 
