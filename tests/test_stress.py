@@ -27,3 +27,8 @@ def test_df_where_every_class_is_all_but_certain():
     columns = root @ np.kron(np.eye(3), Z)
     d = np.linalg.svd(columns - levels @ (levels.T @ columns), compute_uv=False)
     assert path.df[-1] == pytest.approx(2 + np.sum(d**2 / (d**2 + path.lams[-1])), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", [3381, 3756])
+def test_cox_with_a_trace_of_ridge_and_extreme_weights(seed):
+    assert not stress.fault(seed, "breslow", (20, 300), 0)

@@ -267,6 +267,7 @@ class Local(Record):
         identity = jnp.eye(size, dtype=dtype)
         hessian = self.bend(identity.reshape(size, *self.eta.shape)).reshape(size, size)
         floor = 16 * eps(hessian) * size * jnp.diag(hessian).max() + eps(hessian) ** 4
+        floor += 8 * eps(hessian) * jnp.abs(self.misfit.diagonal(self.eta)).ravel()  # it may cancel
         factor = jnp.linalg.cholesky(hessian + jax.lax.stop_gradient(floor) * identity)
         X = self.design.gather(factor.T.reshape(size, *self.eta.shape))
         return Rows(X, jnp.ones(size, dtype), jnp.zeros_like(X[0]), jnp.ones_like(X[0]))
