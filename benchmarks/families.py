@@ -71,9 +71,9 @@ def jaxreg(work, family, splits):
 def sklearn(work, family, splits):
     from sklearn.linear_model import LogisticRegressionCV
 
-    y, inverse = response(work, family), 1 / (len(work.y) * lams(work, family))
+    y, alphas = response(work, family), len(work.y) * lams(work, family)
     options = {"l1_ratios": [1.0], "solver": "liblinear", "scoring": "neg_log_loss", "n_jobs": -1}
-    return lambda: LogisticRegressionCV(Cs=inverse, cv=splits, **options).fit(work.X, y) and None
+    return lambda: LogisticRegressionCV(alphas=alphas, cv=splits, **options).fit(work.X, y) and None
 
 
 def adelie(work, family, splits):

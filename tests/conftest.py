@@ -24,6 +24,13 @@ def test_data():
     return Path(os.environ["JAXREG_TEST_DATA"])
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _kept_programs(tmp_path_factory):
+    """Modules compile many of the same programs, so each worker keeps them on disk."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("programs")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

@@ -6,7 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxreg
-from tests.truth import PENALTIES, TALL, WIDE, brute_force, close, objective, problem, violation
+from tests.truth import (
+    PENALTIES,
+    TALL,
+    WIDE,
+    brute_force,
+    close,
+    objective,
+    problem,
+    slow,
+    violation,
+)
 
 seeds = st.integers(0, 2**31)
 lams = st.floats(-3, 0.3).map(lambda power: 10.0**power)
@@ -28,7 +38,7 @@ def test_brute_force(penalty, seed, lam, standardize):
 
 
 @penalties
-@shapes
+@pytest.mark.parametrize("shape", [TALL, slow(WIDE)])
 @settings(max_examples=5)
 @given(seeds)
 def test_all_solvers_agree(penalty, shape, seed):

@@ -7,7 +7,7 @@ import pytest
 
 import jaxreg
 from tests.real_data import cases, coefficients, load
-from tests.truth import close, violation
+from tests.truth import close, slow, violation
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 
@@ -24,7 +24,7 @@ def options_of(inputs):
     }
 
 
-@pytest.mark.parametrize("file", ["prostate", "diabetes", "options", "hard"])
+@pytest.mark.parametrize("file", ["prostate", slow("diabetes"), "options", slow("hard")])
 def test_glmnet_paths(test_data, file, subtests):
     for name, case in cases(test_data, f"glmnet_gaussian_{file}").items():
         with subtests.test(name):
@@ -99,7 +99,7 @@ def test_nist(test_data, name, tol, standardize):
 
 
 @pytest.mark.parametrize("file", ["tecator.csv", "gasoline.npz", "riboflavin.npz", "hitters.csv"])
-@pytest.mark.parametrize("l1_ratio", [0, 0.05, 0.99, 1])
+@pytest.mark.parametrize("l1_ratio", [0, slow(0.05), 0.99, 1])
 def test_default_grids_are_solved_exactly(test_data, file, l1_ratio):
     X, y = load(test_data, file)
     cv = jaxreg.cv(X, y, jaxreg.ElasticNet(l1_ratio), folds=3)

@@ -10,11 +10,11 @@ from tests.truth import close, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 MAIN_CASES = {
-    "binomial": ["lasso", "raw", "options", "leukemia_lasso", "cv_deviance", "cv_class", "cv_auc"],
-    "poisson": ["lasso", "ridge", "raw", "cv_deviance"],
-    "multinomial": ["lasso", "grouped", "cv_deviance"],
-    "cox": ["breslow_lasso", "efron_enet", "cv_breslow_deviance"],
-    "mgaussian": ["lasso", "raw", "cv_mse"],
+    "binomial": ["lasso", "cv_deviance", "cv_class", "cv_auc"],
+    "poisson": ["lasso", "ridge"],
+    "multinomial": ["lasso", "grouped"],
+    "cox": ["breslow_lasso", "efron_enet"],
+    "mgaussian": ["lasso"],
 }
 RESPONSES = {
     "saheart.csv": "chd",

@@ -77,7 +77,7 @@ def test_cross_validated(name, params):
 
 
 @pytest.mark.parametrize(
-    "file", ["prostate.tsv", "diabetes.csv", "hitters.csv", slow("riboflavin.npz")]
+    "file", ["prostate.tsv", slow("diabetes.csv"), "hitters.csv", slow("riboflavin.npz")]
 )
 def test_real_data(test_data, file):
     X, y = real_data.load(test_data, file)
@@ -143,7 +143,7 @@ def test_the_general_estimators_are_the_verbs():
     close(pickle.loads(pickle.dumps(model)).predict(frame), fit.predict(frame))
     for labels in np.where(y > 2, "high", "low"), np.digitize(y, np.quantile(y, [0.3, 0.6])):
         mine = ours.PenalizedClassifier(jaxreg.Ridge(), 0.1, standardize=False).fit(X, labels)
-        theirs = linear_model.LogisticRegression(C=1 / (0.1 * 40), tol=1e-10).fit(X, labels)
+        theirs = linear_model.LogisticRegression(alpha=0.1 * 40, tol=1e-10).fit(X, labels)
         close(mine.coef_, theirs.coef_, 1e-5)
         close(mine.predict_proba(X), theirs.predict_proba(X), 1e-5)
         assert mine.predict(X).tolist() == theirs.predict(X).tolist()
@@ -152,9 +152,9 @@ def test_the_general_estimators_are_the_verbs():
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(ours.LassoCV(), ours.Ridge(), ours.PenalizedRegressor()),
+        *(ours.LassoCV(), ours.Ridge()),
         *map(slow, [ours.Lasso(), ours.RidgeCV(), ours.ElasticNet(), ours.ElasticNetCV()]),
-        slow(ours.PenalizedClassifier(lam=0.01)),
+        *map(slow, [ours.PenalizedRegressor(), ours.PenalizedClassifier(lam=0.01)]),
     ],
     ids=repr,
 )

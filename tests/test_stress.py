@@ -29,6 +29,7 @@ def test_df_where_every_class_is_all_but_certain():
     assert path.df[-1] == pytest.approx(2 + np.sum(d**2 / (d**2 + path.lams[-1])), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [3381, 3756])
 def test_cox_with_a_trace_of_ridge_and_extreme_weights(seed):
     assert not stress.fault(seed, "breslow", (20, 300), 0)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from tests.truth import check_derivatives, close, problem
+from tests.truth import check_derivatives, close, problem, slow
 
 pytestmark = pytest.mark.usefixtures("x64")
 LAMS = np.array([0.03, 0.2])
@@ -16,7 +16,7 @@ LAMS = np.array([0.03, 0.2])
     [
         (jaxreg.MCP, 9.0, (30, 6)),
         (lambda _: jaxreg.Bridge(1.5), 0.0, (30, 6)),
-        (lambda share: jaxreg.GroupLasso(np.arange(36) // 6, share), 0.1, (10, 36)),
+        slow(lambda share: jaxreg.GroupLasso(np.arange(36) // 6, share), 0.1, (10, 36)),
     ],
     ids=["MCP", "Bridge", "GroupLasso"],
 )

@@ -11,7 +11,7 @@ from sklearn.linear_model import PoissonRegressor
 
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
-from tests.truth import TALL, WIDE, check_derivatives, close, compilations, problem
+from tests.truth import TALL, WIDE, check_derivatives, close, compilations, problem, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 logistic = lambda y, eta: optax.sigmoid_binary_cross_entropy(eta, y)  # noqa: E731
@@ -49,7 +49,7 @@ class Pairs:
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
-        (WIDE, {"standardize": False}),
+        slow(WIDE, {"standardize": False}),
         (TALL, {"fit_intercept": False, "bounds": (0, 1)}),
     ],
 )

@@ -37,7 +37,7 @@ def call(verb, kind, args, **options):
     ("kind", "shape", "bounded", "options"),
     [
         (Ridge, TALL, False, {"solver": "svd"}),
-        (Ridge, WIDE, False, RAW),
+        slow(Ridge, WIDE, False, RAW),
         slow(Ridge, WIDE, True, {"solver": "newton"}),
         (Lasso, TALL, True, {"solver": "homotopy"}),
         (Lasso, WIDE, False, {}),

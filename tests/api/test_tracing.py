@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import jaxreg
-from tests.truth import PENALTIES, TALL, WIDE, close, compilations, problem
+from tests.truth import PENALTIES, TALL, WIDE, close, compilations, problem, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 
 
-@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("l1_ratio", [0, slow(0.5), 1])
 @pytest.mark.parametrize("shape", [(41, 7), (21, 301)])
 def test_new_data_of_the_same_shape_compiles_nothing(l1_ratio, shape):
     def run(seed):
@@ -48,7 +48,7 @@ def test_jit(penalty, shape, x64):
 
 
 @pytest.mark.parametrize(
-    ("penalty", "shape"), list(zip(PENALTIES, [WIDE, TALL, WIDE], strict=True))
+    ("penalty", "shape"), [(PENALTIES[0], WIDE), (PENALTIES[1], TALL), slow(PENALTIES[2], WIDE)]
 )
 def test_vmap_over_weights_and_lambdas(penalty, shape, x64):
     X, y = problem(shape)
@@ -76,7 +76,7 @@ def test_concrete_values_are_checked_under_jit():
         jax.jit(lambda ids: jaxreg.cv(X, y, jaxreg.Lasso(), folds=ids))(np.arange(40) % 2)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("penalty", [slow(PENALTIES[0]), slow(PENALTIES[1]), PENALTIES[2]])
 def test_bad_traced_values_show_in_converged(penalty):
     X, y = problem()
     run = jax.jit(

@@ -5,7 +5,7 @@ import pytest
 
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
-from tests.truth import WIDE, close, problem
+from tests.truth import WIDE, close, problem, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 GROUPS = np.repeat(list("abcd"), 10)
@@ -23,7 +23,7 @@ def fresh_error_ratio(penalty, relevance, groups, seed):
     return errors[0] / errors[1]
 
 
-@pytest.mark.parametrize(("penalty", "groups"), [(Ridge(), None), (Lasso(), GROUPS)])
+@pytest.mark.parametrize(("penalty", "groups"), [slow(Ridge(), None), (Lasso(), GROUPS)])
 def test_factors_gain_where_groups_differ_and_lose_nothing_where_they_do_not(penalty, groups):
     unequal, alike = (
         np.mean([fresh_error_ratio(penalty, relevance, groups, seed) for seed in range(5)])

@@ -12,7 +12,7 @@ import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
 from jaxreg.selection.folds import shuffled
 from tests.families import response
-from tests.truth import close, problem
+from tests.truth import close, problem, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 X, Y = problem((43, 4))
@@ -138,7 +138,7 @@ def test_approximate_leave_one_out_is_exact_for_a_lasso_that_keeps_its_signs():
     assert "approximate" in repr(quick)
 
 
-@pytest.mark.parametrize("loss", ["poisson", "multinomial"])
+@pytest.mark.parametrize("loss", ["poisson", slow("multinomial")])
 def test_approximate_leave_one_out_is_near_the_refits(loss):
     args = X, response(loss, X), ElasticNet(0.2), [0.2, 0.05, 0.02]
     quick, exact = (jaxreg.cv(*args, folds=folds, loss=loss) for folds in ("alo", "loo"))

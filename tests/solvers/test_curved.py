@@ -6,7 +6,7 @@ import scipy.linalg
 
 import jaxreg
 from jaxreg import MCP, SCAD, Bridge, GroupLasso
-from tests.truth import TALL, WIDE, close, penalty_value, problem
+from tests.truth import TALL, WIDE, close, penalty_value, problem, slow
 
 RAW = {"standardize": False}
 
@@ -84,7 +84,7 @@ def test_bounds_and_free_columns(penalty):
         assert_no_column_can_improve(X, y, fit, factor, bounds)
 
 
-@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize("shape", [TALL, slow(WIDE)])
 def test_group_lasso_paths(shape):
     X, y = problem(shape)
     groups = np.random.default_rng(0).permutation(shape[1]) // 3

@@ -23,7 +23,9 @@ def check_path(name, X, y, penalty=None, lams=100, tol=1e-6, **options):
     return path
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", slow("huber"), "efron"])
+@pytest.mark.parametrize(
+    "name", ["binomial", slow("poisson"), "multinomial", slow("huber"), slow("efron")]
+)
 def test_default_path_on_hard_designs(name):
     X, _ = problem(SHAPE)
     y, twins = response(name, X), np.column_stack([X[:, :6], X[:, 0], -2 * X[:, 1]])
@@ -45,9 +47,9 @@ def test_default_path_on_hard_designs(name):
     ("name", "penalty", "lams"),
     [
         ("binomial", Lasso(), 100),
-        ("poisson", ElasticNet(0.7), 20),
+        slow("poisson", ElasticNet(0.7), 20),
         ("multinomial", Lasso(), 100),
-        ("breslow", Ridge(), 5),
+        slow("breslow", Ridge(), 5),
     ],
 )
 def test_default_path_on_wide_data(name, penalty, lams):
@@ -62,7 +64,7 @@ def test_any_problem_is_solved(name, seed, correlation):
     check_path(name, X, response(name, X, seed))
 
 
-@pytest.mark.parametrize("name", [slow("binomial"), "multinomial", slow("efron")])
+@pytest.mark.parametrize("name", ["binomial", slow("multinomial"), slow("efron")])
 def test_every_keyword_at_once(name):
     X, _ = problem(SHAPE)
     y, weight = response(name, X), np.arange(60.0) % 3
@@ -92,7 +94,7 @@ def test_the_gap_bounds_the_distance_from_the_least_objective(name):
     assert excess.max() > 1e-4
 
 
-@pytest.mark.parametrize("name", ["binomial", "breslow"])
+@pytest.mark.parametrize("name", [slow("binomial"), "breslow"])
 def test_unpenalized_columns_that_are_nearly_solved_show_in_the_gap(name):
     X, _ = problem(SHAPE)
     args, options = (X, response(name, X), Lasso(), 0), {"loss": LOSSES[name]}
@@ -138,7 +140,7 @@ def test_huber_far_from_least_squares():
 
 @pytest.mark.parametrize(
     ("name", "penalty"),
-    [("binomial", MCP(30.0)), ("poisson", Bridge(0.5)), ("breslow", Bridge(1.5))],
+    [("binomial", MCP(30.0)), ("poisson", Bridge(0.5)), slow("breslow", Bridge(1.5))],
 )
 def test_curved_penalties_are_stationary(name, penalty):
     X, _ = problem(SHAPE)

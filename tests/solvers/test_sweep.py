@@ -47,7 +47,7 @@ def test_nearly_duplicate_columns(penalty, noise):
     assert max(violation(X, y, fit) for fit in path) < 1e-9
 
 
-@pytest.mark.parametrize("solver", ["ista", "fista"])
+@pytest.mark.parametrize("solver", [slow("ista"), "fista"])
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_proximal_gradient_alone_solves_ordinary_problems(penalty, solver):
     X, y = jaxreg.datasets.diabetes()
@@ -80,7 +80,7 @@ def test_warm_starts(shape, solver):
 
 
 @pytest.mark.parametrize("penalty", [PENALTIES[1], slow(PENALTIES[2])])
-@pytest.mark.parametrize("shape", [(100, 60), WIDE])
+@pytest.mark.parametrize("shape", [(100, 60), slow(WIDE)])
 def test_max_features(penalty, shape, x64):
     X, y = problem(shape)
     whole = jaxreg.path(X, y, penalty)
