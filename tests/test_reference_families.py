@@ -11,9 +11,9 @@ from tests.truth import close, slow
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 MAIN_CASES = {
     "binomial": ["lasso", "cv_deviance", "cv_class", "cv_auc"],
-    "poisson": ["lasso", "ridge"],
-    "multinomial": ["lasso", "grouped"],
-    "cox": ["breslow_lasso", "efron_enet"],
+    "poisson": ["lasso"],
+    "multinomial": ["lasso"],
+    "cox": ["efron_enet"],
     "mgaussian": ["lasso"],
 }
 RESPONSES = {

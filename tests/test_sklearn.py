@@ -152,8 +152,8 @@ def test_the_general_estimators_are_the_verbs():
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(ours.LassoCV(), ours.Ridge()),
-        *map(slow, [ours.Lasso(), ours.RidgeCV(), ours.ElasticNet(), ours.ElasticNetCV()]),
+        *(ours.Lasso(), ours.Ridge()),
+        *map(slow, [ours.LassoCV(), ours.RidgeCV(), ours.ElasticNet(), ours.ElasticNetCV()]),
         *map(slow, [ours.PenalizedRegressor(), ours.PenalizedClassifier(lam=0.01)]),
     ],
     ids=repr,

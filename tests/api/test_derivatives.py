@@ -55,7 +55,7 @@ def test_path_in_every_argument(kind, shape, bounded, options):
 
 
 @pytest.mark.parametrize(
-    ("kind", "shape", "folds"), [(Lasso, TALL, 3), slow(Lasso, WIDE, 3), (Ridge, TALL, "loo")]
+    ("kind", "shape", "folds"), [(Lasso, TALL, 3), slow(Lasso, WIDE, 3), slow(Ridge, TALL, "loo")]
 )
 def test_cv_in_every_argument(kind, shape, folds):
     def outputs(args):
@@ -114,7 +114,7 @@ def test_check_grads_with_groups():
 
 
 @pytest.mark.parametrize(
-    ("kind", "folds", "shape"), [slow(Ridge, "loo", (12, 40)), (ElasticNet, 3, TALL)]
+    ("kind", "folds", "shape"), [(Ridge, "loo", (12, 40)), slow(ElasticNet, 3, TALL)]
 )
 def test_zero_weights_constant_columns_and_factors_of_zero_or_inf(kind, folds, shape):
     args = everything(shape)

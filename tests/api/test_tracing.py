@@ -31,7 +31,7 @@ def test_new_data_of_the_same_shape_compiles_nothing(l1_ratio, shape):
 
 
 @pytest.mark.parametrize(
-    ("penalty", "shape"), list(zip(PENALTIES, [TALL, WIDE, TALL], strict=True))
+    ("penalty", "shape"), [(PENALTIES[0], TALL), (PENALTIES[1], WIDE), slow(PENALTIES[2], TALL)]
 )
 def test_jit(penalty, shape, x64):
     def run(X, y, w, factor, ids):

@@ -51,7 +51,7 @@ def test_parts_multiply_as_those_of_the_array(seed, density, axis):
     [
         (jaxreg.Lasso(), (60, 12)),
         (jaxreg.Ridge(), (60, 12)),
-        (jaxreg.ElasticNet(), (30, 50)),
+        slow(jaxreg.ElasticNet(), (30, 50)),
         slow(jaxreg.Lasso(), (60, 1500)),
         slow(jaxreg.Ridge(), (30, 50)),
         slow(jaxreg.MCP(), (60, 12)),
