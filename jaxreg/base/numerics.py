@@ -10,12 +10,26 @@ from jax import Array
 
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` at full precision. Accelerators round float32 products unless asked not to."""
-    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+    return _apart(jnp.matmul(a, b, precision=_full(a, b)))
 
 
 def inner(a: Array, b: Array) -> Array:
     """`a @ b.T` at full precision, without a transposed copy."""
-    return jnp.tensordot(a, b, (-1, -1), precision=jax.lax.Precision.HIGHEST)
+    if a.size == a.shape[-1] > 0 and b.ndim == 2:  # XLA would repack all of b for one row
+        return dot(b, a.ravel()).reshape(*a.shape[:-1], len(b))
+    return _apart(jnp.tensordot(a, b, (-1, -1), precision=_full(a, b)))
+
+
+def _full(a: Array, b: Array) -> jax.lax.Precision:
+    """No device rounds float64, and asking would slow a CPU's products with vectors threefold."""
+    double = jnp.result_type(a, b) == np.float64
+    return jax.lax.Precision.DEFAULT if double else jax.lax.Precision.HIGHEST
+
+
+def _apart(product: Array) -> Array:
+    """On a CPU, a large matrix product takes several times as long if XLA fuses it with its use."""
+    large = product.ndim > 1 and product.size > 2**12
+    return jax.lax.optimization_barrier(product) if large else product
 
 
 def eps(x: Any) -> float:
