@@ -93,7 +93,6 @@ class Sweeps:
     """
 
     def __init__(self, data: Reduced) -> None:
-        self._add_outer = dger
         self.data, self.vectors, self.residual = data, data.Z.copy(), data.y.copy()
         self.active = np.zeros(len(data.Z), bool)
 
@@ -148,5 +147,5 @@ class Sweeps:
             self.residual -= own * (own @ self.residual / square)
         else:
             return
-        self._add_outer(-1 / square, own, share, a=vectors.T, overwrite_a=True)
+        dger(-1 / square, own, share, a=vectors.T, overwrite_a=True)
         vectors[j], active[j] = own / square, ~active[j]
