@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import at, dot, inner, root, take
+from jaxreg.base.numerics import at, dot, eps, inner, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse, by_products
 
@@ -34,19 +34,21 @@ class Rows(Record):
     """`Z = root_weight * (X - centre) * unit`, never formed whole. The weights sum to 1.
 
     `residual` and `curvature` are linear in the weights, so a weight of 0 has its derivative.
+    `rough` is X in float32, where `screen` is worth its memory.
     """
 
     X: Any
     weight: Array
     centre: Array
     unit: Array
+    rough: Any = None
 
     sparse = False
 
     @staticmethod
-    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array) -> Rows:
+    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array, rough: Any = None) -> Rows:
         """The form that suits X."""
-        return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit)
+        return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit, rough)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -68,12 +70,28 @@ class Rows(Record):
 
     def predict(self, b: Array) -> Array:
         """Z b without the weights, for b of shape (..., p)."""
+        if not self.sparse and b.size > self.X.size:  # scale the smaller of the two
+            return inner(b, self.unweighted())
         b = b * self.unit
         return self._forward(b) - dot(b, self.centre)[..., None]
 
     def gather(self, r: Array) -> Array:
         """Z'r without the weights, for r of shape (..., n)."""
         return (self._backward(r) - r.sum(-1, keepdims=True) * self.centre) * self.unit
+
+    def screen(self, r: Array) -> tuple[Array, Array]:
+        """`gather` of r (B, n) by a product in float32, and a bound (B,) on each row's error."""
+        single, size = jnp.finfo(jnp.float32), jnp.abs(r).max(-1, keepdims=True)
+        rounded = ratio(r, size).astype(jnp.float32)
+        found = (
+            size * dot(rounded, self.rough) - r.sum(-1, keepdims=True) * self.centre
+        ) * self.unit
+        # Cauchy-Schwarz, in the weights' norm. The second term is for products that underflow.
+        slip = jnp.abs(r - size * rounded) + len(self.weight) * eps(rounded) * jnp.abs(r)
+        error = root(ratio(slip**2, self.weight).sum(-1)) * (1 + abs(self.centre * self.unit).max())
+        return found, error + 2 * len(self.weight) * float(single.tiny) * size[
+            :, 0
+        ] * self.unit.max()
 
     def times(self, b: Array) -> Array:
         """Z b."""
@@ -101,7 +119,7 @@ class Rows(Record):
     def take(self, index: Array) -> Rows:
         """Some of the columns."""
         centre, unit = take(self.centre, index), take(self.unit, index)
-        return self.replace(X=self._columns(index), centre=centre, unit=unit)
+        return self.replace(X=self._columns(index), centre=centre, unit=unit, rough=None)
 
     def gram(self) -> Array:
         """Z'Z."""
@@ -149,7 +167,7 @@ class Moments(Record):
 
     matrix: Array
 
-    sparse = False
+    sparse, rough = False, None
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -84,6 +84,11 @@ class Outputs(Record):
         """Whether X is."""
         return self.rows.sparse
 
+    @property
+    def rough(self) -> Any:
+        """X in float32, or None."""
+        return self.rows.rough
+
     def split(self, b: Array) -> tuple[Array, Array]:
         """The coefficients (..., K, p) on `rows`, and the intercepts (..., K)."""
         b, p = self.gain * b.reshape(*b.shape[:-1], self.count, -1), self.rows.shape[1]
@@ -104,6 +109,12 @@ class Outputs(Record):
         """The transpose of `predict`."""
         found = self.rows.gather(r.reshape(-1, r.shape[-1]))
         return self.gain * self.join(found.reshape(*r.shape[:-1], -1), r.sum(-1))
+
+    def screen(self, r: Array) -> tuple[Array, Array]:
+        """As for `Rows`, with r (B, K, n)."""
+        found, error = self.rows.screen(r.reshape(-1, r.shape[-1]))
+        found = self.gain * self.join(found.reshape(*r.shape[:-1], -1), r.sum(-1))
+        return found, self.gain * error.reshape(len(r), -1).max(1)
 
     def take(self, index: Array) -> Any:
         """Some of the entries: `Picked`, or `Within` the columns that they use if X is sparse."""

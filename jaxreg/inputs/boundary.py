@@ -48,7 +48,7 @@ class Boundary(Record):
             return _jitted(core, *statics)(*jax.tree.map(self._cast, args), **statics)
         with self._scope(), progress.watched(self.bar):
             args = jax.tree.map(self._cast, args)
-            args = args if self.mesh else jax.device_put(args, self.device)
+            args = args if self.mesh else jax.tree.map(self._placed, args)
             return jax.tree.map(devices.on_host, core(*args, **statics))
 
     def deliver[T](self, tree: T, writeable: bool = False) -> T:
@@ -99,6 +99,11 @@ class Boundary(Record):
         x = x if is_tracer(x) or devices.is_resident(x) else np.asarray(x).view()
         return x.astype(self.work, copy=False) if x.dtype.kind == "f" else x
 
+    def _placed(self, x: Any) -> Any:
+        """On a CPU, `jit` takes a small NumPy array many times over in the time of one transfer."""
+        small = self.platform == "cpu" and isinstance(x, np.ndarray) and x.size <= 2**10
+        return x if small else jax.device_put(x, self.device)
+
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
@@ -142,7 +147,7 @@ def boundary_with[T](
 
 def staging() -> bool:
     """Whether `jit` is tracing, so that even concrete arrays give tracers."""
-    return is_tracer(jnp.zeros(()))
+    return is_tracer(_constant())
 
 
 def wants_bar(option: Any) -> bool:
@@ -154,6 +159,11 @@ def wants_bar(option: Any) -> bool:
 
 def _any_tracer(tree: Any) -> bool:
     return any(map(is_tracer, jax.tree.leaves(tree)))
+
+
+@jax.jit
+def _constant() -> bool:
+    return True
 
 
 @functools.cache

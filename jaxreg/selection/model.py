@@ -163,6 +163,8 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
 
     `summary` holds the rows' moments, where they are already known.
     """
+    if job.data.rough is None and job.plan.screens(job.data):
+        job = job.replace(data=job.data.replace(rough=job.data.X.astype(jnp.float32)))
     data, plan = job.data.replace(weight=weight), job.plan
     summary = summary or moments.summarize(data, job.tall)
     model = Model(job, training_set(data, summary), None)

@@ -1,13 +1,16 @@
 """The proof that comes with every answer. It trusts nothing that a solver computed."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base.control import when
 from jaxreg.base.numerics import eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.model.term import CurvedTerm
 from jaxreg.solvers import duality
-from jaxreg.solvers.dual_point import dual_point
+from jaxreg.solvers.dual_point import DualPoint, dual_point
 from jaxreg.solvers.problem import Problem
 
 
@@ -35,11 +38,12 @@ def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None)
     part = problem if index is None else problem.take(index, as_moments=False)
     lam, noise, size = lams[:, None], problem.noise(b)[:, None], problem.size(b)
     dual, length = dual_point(problem, b, lam, index), root(problem.response.total)
+    everywhere = dual.everywhere
     if isinstance(problem.term, CurvedTerm):
         correlation, missed = dual.inside, jnp.zeros(len(b), bool)
         if index is not None:
-            b = jnp.zeros_like(dual.correlation).at[:, index].set(b)
-            correlation = dual.correlation.at[:, index].set(dual.inside)
+            b = jnp.zeros_like(everywhere).at[:, index].set(b)
+            correlation = everywhere.at[:, index].set(dual.inside)
         move = jnp.abs(problem.descent(b, correlation, lam))
         worst = (move if index is None else take(move, index, 1)).max(1)
         if index is not None:
@@ -49,20 +53,40 @@ def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None)
     else:
         most = jnp.ones_like(size)
         if index is not None:
-            most = _room(problem, index, dual.correlation, lams, noise)
+            everywhere, most = _room(problem, index, dual, lams, noise)
         worst, missed = jnp.abs(part.descent(b, dual.inside, lam)).max(1), most < 1 - eps(b) ** 0.6
         gap = jnp.maximum(ratio(worst, length, worst), 1 - most)
         if problem.has_dual:
-            near = dual.correlation if index is None else take(dual.correlation, index, 1)
-            gap = duality.elastic_gap(part, b, lams, dual._replace(correlation=near), most)
+            gap = duality.elastic_gap(part, b, lams, dual, most)
     gap = jnp.where((dual.drift > 0) & (gap == gap), dual.drift, gap)
-    return Certificate(gap, ratio(worst, size, worst), missed, dual.correlation, dual.deviance)
+    return Certificate(gap, ratio(worst, size, worst), missed, everywhere, dual.deviance)
 
 
-def _room(problem: Problem, index: Array, correlation: Array, lams: Array, noise: Array) -> Array:
-    """The largest multiple of the residual, up to 1, that moves no column outside `index`."""
+def _room(
+    problem: Problem, index: Array, dual: DualPoint, lams: Array, noise: Array
+) -> tuple[Array, Array]:
+    """All correlations, and the largest multiple, up to 1, that moves no column outside `index`.
+
+    Rough correlations do if their error cannot change whether a column moves.
+    """
     l1 = problem.term.levels(1.0)[0]
     left, right = problem.term.slopes(jnp.zeros_like(l1), l1)
     down, up = (1 / jnp.maximum(x.at[index].set(jnp.inf), eps(l1) ** 4) for x in (-left, right))
-    entry = jnp.maximum((correlation - noise) * up, (-correlation - noise) * down).max(1)
-    return jnp.where(entry <= lams, 1, lams / entry)
+
+    def with_entry(correlation: Array) -> tuple[Array, Array]:
+        entry = jnp.maximum((correlation - noise) * up, (-correlation - noise) * down)
+        return correlation, entry.max(1)
+
+    if problem.design.rough is None:
+        correlation, entry = with_entry(dual.everywhere)
+    else:
+        design: Any = problem.design
+        correlation, error = design.screen(dual.pull)
+        entry, slack = with_entry(correlation)[1], error * jnp.maximum(up, down).max()
+        sure = (jnp.abs(entry - lams) > slack) & jnp.isfinite(correlation.sum(1))
+        correlation, entry = when(
+            ~sure.all(),
+            lambda _: with_entry(design.gather(dual.pull)),
+            (correlation, entry + slack),
+        )
+    return correlation, jnp.where(entry <= lams, 1, lams / entry)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 from jaxreg.base.control import when
 from jaxreg.base.numerics import eps, take
 from jaxreg.design import support
+from jaxreg.design.forms import Rows
 from jaxreg.design.outputs import Local
 from jaxreg.model.curvature import Curvature
 from jaxreg.model.term import CurvedTerm
@@ -23,7 +24,8 @@ class DualPoint(NamedTuple):
 
     Attributes:
         inside: the answers' own correlations, in the columns that were solved for.
-        correlation: the dual points', (B, p).
+        correlation, everywhere: the dual points', in those columns and in all p.
+        pull: the dual points, as `gather` takes them. None if the design has no rows.
         deviance: twice the loss.
         young: twice the loss's Fenchel-Young gap, for multiples (B,) of the dual points.
         drift: 0, unless the unpenalized columns are running off to infinity.
@@ -31,6 +33,8 @@ class DualPoint(NamedTuple):
 
     inside: Array
     correlation: Array
+    everywhere: Array
+    pull: Any
     deviance: Array
     young: Callable[[Array], Array]
     drift: Array | float = 0.0
@@ -41,22 +45,29 @@ def dual_point(problem: Problem, b: Array, lam: Array, index: Array | None) -> D
     if isinstance(problem, Nonlinear):
         return _nonlinear(problem, b, lam, index)
     part = problem if index is None else problem.take(index, as_moments=False)
-    correlation, rss = problem.residual(b, index)
-    inside = correlation if index is None else take(correlation, index, 1)
+    inside, rss = part.residual(b)
 
     def project(_: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Z'r once r is projected, and the square of what r lost."""
+        """The step that projects r, and Z'r after it."""
         flat = Curvature(jnp.zeros_like(b[0]))
         solve = partial(support.solve, part.design, bend=flat, spacing=support.SELDOM)
         step = jax.lax.map(lambda row: solve(row[0], rhs=row[1]), (free, inside))
-        return problem.residual(b + step, index)[0], jnp.sum(step * inside, -1)
+        return step, part.residual(b + step)[0]
 
-    gain = jnp.zeros_like(rss)
+    point, correlation, gain = b, inside, jnp.zeros_like(rss)
     if problem.penalty.convex and problem.columns.free is not None:
         free = (part.columns.factor == 0) & part.term.support(b, lam)
         needed = jnp.any(free & (jnp.abs(inside) > problem.noise(b)[:, None]))
-        correlation, gain = when(needed, project, (correlation, gain))
-    return DualPoint(inside, correlation, rss, lambda s: gain + (1 - s) ** 2 * (rss - gain))
+        step, correlation = when(needed, project, (jnp.zeros_like(b), inside))
+        point, gain = b + step, jnp.sum(step * inside, -1)
+    everywhere, pull = correlation if index is None else problem.residual(point, index)[0], None
+    if isinstance(rows := part.design, Rows):
+        pull = rows.weight * (part.response.y - rows.predict(point))
+
+    def young(shrink: Array) -> Array:
+        return gain + (1 - shrink) ** 2 * (rss - gain)
+
+    return DualPoint(inside, correlation, everywhere, pull, rss, young)
 
 
 def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) -> DualPoint:
@@ -94,11 +105,11 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
         worst = jnp.maximum(deviance, misfit.deviance(2 * eta - problem.offset))
         perfect = worst < eps(b) ** 0.5 * problem.response.total
         drift = jnp.where(level & perfect, 1, drift)
-    exact = index is None and (free is None or not family.dual)
-    correlation = inside if exact else problem.design.gather(r - turn)
+    correlation = inside if free is None or not family.dual else part.design.gather(r - turn)
+    everywhere = correlation if index is None else problem.design.gather(r - turn)
 
     def young(shrink: Array) -> Array:
         """A bound that cannot see the projection gets twice what the Newton step would gain."""
         return misfit.young(eta, shrink, turn) + (2 * gain if family.dual == 1 else 0)
 
-    return DualPoint(inside, correlation, deviance, young, drift)
+    return DualPoint(inside, correlation, everywhere, r - turn, deviance, young, drift)

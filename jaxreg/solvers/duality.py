@@ -64,7 +64,7 @@ def curved_gap(problem: Problem, b: Array, lam: Array, dual: DualPoint, move: Ar
     """As `elastic_gap`, for a convex `Curved` penalty. A column without a dual adds its `move`."""
     term, null, noise = problem.term, problem.response.total, problem.noise(b)[:, None]
     assert isinstance(term, CurvedTerm)
-    scale, level, correlation = term.columns.scale, lam * term.columns.factor, dual.correlation
+    scale, level, correlation = term.columns.scale, lam * term.columns.factor, dual.everywhere
     sure = correlation - jnp.clip(correlation, -noise, noise)
     shrink, penalized = jnp.ones_like(dual.deviance), level > 0
     if term.penalty.sparse:

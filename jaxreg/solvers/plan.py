@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, Literal
 
 from jaxreg.base.tree import Record, static
+from jaxreg.design.data import Data
 from jaxreg.design.support import DIRECT
 from jaxreg.solvers import curved, proximal_newton
 from jaxreg.solvers.fista import fista, ista, sprint
@@ -18,6 +19,7 @@ from jaxreg.solvers.sweep import Stage
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
 MOST_MOMENTS = 2048  # the columns of a sparse X whose Gram matrix is still worth forming
+_SCREENED = 2**20  # the entries of an X whose products take longer than to compile a second one
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
 
@@ -65,6 +67,11 @@ class Plan(Record):
         """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
         most = min(n, MOST_MOMENTS) if self.sparse else n
         return self.gaussian and p <= most and (count > 1 or p <= 512 or self.dense)
+
+    def screens(self, data: Data) -> bool:
+        """Whether to check the columns outside a working set in float32, which is quicker."""
+        (n, p), here = data.X.shape, self.cpu and not (self.traced or self.sparse or data.sharded)
+        return here and self.kind in ("lasso", "elastic") and p > 4 * n and n * p >= _SCREENED
 
     def small_factors(self, n: int, p: int) -> bool:
         """Whether small factorizations alternate with large products, and should yield cores."""

@@ -93,13 +93,12 @@ def sweep(
     now = start if isinstance(start, Position) else _begin(problem, start, len(lams))
     state, going = _enter(stage, now), True
     while going:
-        state, going = _slice(stage, problem, lams, limits, state, rounds)
+        state, going = _slice_in_place(stage, problem, lams, limits, state, rounds)
         progress.reach(int(state.now.done) / len(lams))
     return state.now
 
 
-@jax.jit
-def _slice(
+def _rounds(
     stage: Stage,
     problem: Problem,
     lams: Array,
@@ -154,6 +153,10 @@ def _slice(
         (start, 0),
     )
     return end, going(end)
+
+
+_slice = jax.jit(_rounds)
+_slice_in_place = jax.jit(_rounds, donate_argnames="start")  # a wide path is dear to copy
 
 
 def _enter(stage: Stage, now: Position) -> _State:
