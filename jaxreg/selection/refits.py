@@ -33,8 +33,7 @@ def refits(
     No training set sees the folds that `apart` (K,) marks. `init` (K, p) holds warm starts.
     """
     data, folds = job.data, scheme.folds
-    iterative = job.plan.sparse or not job.plan.gaussian
-    if iterative and job.loss.dual and not job.plan.traced:  # only scores are kept
+    if job.plan.iterates(*data.X.shape) and job.loss.dual and not job.plan.traced:  # only to score
         job = job.replace(limits=job.limits.replace(accuracy=known(job.limits.tol) / 10))
     weight = data.weight if apart is None else folds.without(data.weight, apart)
 

@@ -19,6 +19,7 @@ from jaxreg.solvers.sweep import Stage
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
 MOST_MOMENTS = 2048  # the columns of a sparse X whose Gram matrix is still worth forming
+_FEW = 400  # columns, up to which a factorization for each lambda is the quickest way
 _SCREENED = 2**20  # the entries of an X whose products take longer than to compile a second one
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
@@ -68,6 +69,10 @@ class Plan(Record):
         most = min(n, MOST_MOMENTS) if self.sparse else n
         return self.gaussian and p <= most and (count > 1 or p <= 512 or self.dense)
 
+    def iterates(self, n: int, p: int) -> bool:
+        """Whether the first method gains its digits gradually, so that asking for fewer is quicker."""
+        return self.sparse or not self.gaussian or (self.kind == "elastic" and _FEW < p <= n)
+
     def screens(self, data: Data) -> bool:
         """Whether to check the columns outside a working set in float32, which is quicker."""
         (n, p), here = data.X.shape, self.cpu and not (self.traced or self.sparse or data.sharded)
@@ -110,9 +115,11 @@ class Plan(Record):
             return self._matrix_free(p, count, finish)
         by_default = self.solver == "auto" and self.kind == "lasso"
         if self.solver != "homotopy" and not by_default:
-            # On an accelerator, thousands of products cost less than a factorization per lambda.
-            quick = self.solver == "auto" and not self.cpu and count >= 10 and p <= shape[0]
-            return [Stage(sprint, p, count, exact=True), *finish] if quick else finish
+            if self.solver != "auto" or count < 10 or p > shape[0] or (self.cpu and p <= _FEW):
+                return finish
+            # Many products cost less than a factorization per lambda: thousands, on an accelerator.
+            quick = _in_lanes(shape, count) if self.cpu else Stage(sprint, p, count, exact=True)
+            return [quick, *finish]
         most = p if 3 * p <= 4 * _snug(shape) else _snug(shape)
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}
         if self.traced:  # a fallback is then compiled whether it is needed or not
@@ -121,7 +128,7 @@ class Plan(Record):
 
     def _nonlinear(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """At each width, the quick method where it applies, and then the sure one."""
-        (n, p), ladder = shape, partial(self._ladder, shape, count)
+        p, ladder = shape[1], partial(self._ladder, shape, count)
         inner = curved.newton if self.curved else fallback if self.traced else newton
         sure = ladder(proximal_newton.around(inner), p, 10, 0.25, exact=True, last_resort=True)
         if self.solver != "auto" or self.curved:
@@ -130,14 +137,11 @@ class Plan(Record):
             return self._matrix_free(p, count, sure)
         if count < 10:
             return sure
-        # Products with a tall X are bound by memory, so there more lanes are nearly free.
-        lanes = 25 if n * p > 2**20 and n > 8 * p and count >= 25 else 10
-        block = lanes * min(max(2**18 // (lanes * (n + p)), 1), -(-count // lanes))
         # It gathers the columns in use by itself, so a roomy working set costs it little.
         quick = [
             Stage(quasi_newton(10), 2 * stage.width, 10, 0.9, exact=True)
             if 3 * stage.width < p
-            else Stage(quasi_newton(lanes), p, block, 0.7, exact=True)
+            else _in_lanes(shape, count)
             for stage in sure
         ]
         return self._quick_first(quick, sure)
@@ -179,6 +183,14 @@ class Plan(Record):
             else Stage(method, width, 25, 0.9, on_moments=width <= squarish, **flags)
             for width in widths
         ]
+
+
+def _in_lanes(shape: tuple[int, int], count: int) -> Stage:
+    """Quasi-Newton steps on all columns. A tall X is bound by memory, so its lanes are cheap."""
+    n, p = shape
+    lanes = 25 if n * p > 2**20 and n > 8 * p and count >= 25 else 10
+    block = lanes * min(max(2**18 // (lanes * (n + p)), 1), -(-count // lanes))
+    return Stage(quasi_newton(lanes), p, block, 0.7, exact=True)
 
 
 def _snug(shape: tuple[int, int]) -> int:

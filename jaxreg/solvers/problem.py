@@ -83,9 +83,10 @@ class Problem(Record):
         # On collinear data b is large, and so is `size`. The penalty's slope is a firmer yardstick.
         most = jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.45, 1e-4))
         for_gap = slope * jnp.minimum(0.3 * limits.tol * ratio(null, costs, 1), most)
-        # Without a kink, a column adds its squared descent over its L2 weight to the gap.
+        # With an L2 weight, a column adds its squared descent over that weight to the gap.
         l2 = 0.0 if isinstance(term, CurvedTerm) else term.levels(lam)[1]
         smooth = jnp.where(l2 > 0, root(0.3 * limits.tol * null * l2 / b.shape[-1]), jnp.inf)
+        for_gap = jnp.where(l2 > 1e-12, jnp.maximum(for_gap, smooth), for_gap)
         for_gap = jnp.where(term.kinked(lam), for_gap, smooth)
         asked = jnp.maximum(limits.accuracy, eps(b) ** 0.82) * size
         return jnp.maximum(jnp.minimum(asked, for_gap), self.noise(b)[..., None])

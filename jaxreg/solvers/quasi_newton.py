@@ -6,7 +6,6 @@ lane uses or wants, factorizes, and iterates. It may give up, so a surer method 
 """
 
 import functools
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +14,9 @@ from jax import Array
 from jaxreg.base.numerics import at, dot, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
-from jaxreg.design.outputs import Local, in_float32
 from jaxreg.model.curvature import Curvature
 from jaxreg.solvers import lbfgs, newton
+from jaxreg.solvers.nearby import Nearby, nearby
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Method, Point, Problem
 
@@ -28,9 +27,7 @@ _DOUBT = 0.1  # curvature added to a column that the lanes do not use, relative 
 class _Lanes(Record):
     """The lanes (B, P) between rounds."""
 
-    b: Array
-    eta: Array
-    correlation: Array
+    near: Nearby
     unsolved: Array
     rounds: Array
     count: Array
@@ -45,7 +42,6 @@ def quasi_newton(lanes: int) -> Method:
 def _path(
     lanes: int, problem: Problem, start: Point, lams: Array, limits: Limits
 ) -> tuple[Array, Array]:
-    assert isinstance(problem, Nonlinear)
     term = problem.term
 
     def advance(
@@ -56,81 +52,55 @@ def _path(
         ahead = jnp.where(ahead < 2 * lanes, ahead, 0)
         guess = newton.extrapolated(term, older.coef, last.coef, ahead, lam)
         found = _rounds(problem, guess, lam, limits, going)
-        older, last = (Point(found.b[i], lam[i, 0]) for i in (-2, -1))
-        return (older, last, ~found.unsolved.any()), (found.b, found.count)
+        older, last = (Point(found.near.b[i], lam[i, 0]) for i in (-2, -1))
+        return (older, last, ~found.unsolved.any()), (found.near.b, found.count)
 
     history = start, start, jnp.array(True)
     b, n_iter = jax.lax.scan(advance, history, lams.reshape(-1, lanes, 1))[1]
     return b.reshape(len(lams), -1), n_iter.ravel()
 
 
-def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Array) -> _Lanes:
+def _rounds(problem: Problem, b: Array, lam: Array, limits: Limits, going: Array) -> _Lanes:
     term = problem.term
+    # Where only differences between outputs count, the Hessian is flat along their sum.
+    relative = isinstance(problem, Nonlinear) and problem.family.relative
 
-    def measure(b: Array) -> tuple[Array, Array, Array]:
-        eta = problem.eta(b)
-        correlation = problem.design.gather(problem.misfit.residual(eta))
-        small = jnp.abs(term.descent(b, correlation, lam)) <= problem.goal(b, lam, limits)
-        return eta, correlation, ~small.all(1)
+    def measure(b: Array) -> tuple[Nearby, Array]:
+        near = nearby(problem, b)
+        small = jnp.abs(term.descent(b, near.correlation, lam)) <= problem.goal(b, lam, limits)
+        return near, ~small.all(1)
 
     def round_(now: _Lanes) -> _Lanes:
-        share = now.unsolved.astype(b.dtype) / now.unsolved.sum(dtype=b.dtype)
-        move = jnp.where(
-            now.unsolved[:, None], jnp.abs(term.descent(now.b, now.correlation, lam)), 0
-        )
-        moving = term.support(now.b, lam)
-        used = jnp.any(moving | (now.b != 0), 0)
+        near, share = now.near, now.unsolved.astype(b.dtype) / now.unsolved.sum(dtype=b.dtype)
+        move = jnp.abs(term.descent(near.b, near.correlation, lam))
+        move, moving = jnp.where(now.unsolved[:, None], move, 0), term.support(near.b, lam)
+        used = jnp.any(moving | (near.b != 0), 0)
         keenness = jnp.where(used, 0, move.max(0))
         bar = at(-jnp.sort(-keenness), jnp.minimum(10 + 3 * used.sum() // 10, len(used) - 1))
         joining = (keenness > 0) & (keenness >= bar)
 
-        local = Local(
-            problem.design, problem.misfit, jnp.sum(share[:, None, None] * now.eta, 0), rough=True
-        )
+        hessian, steepness = near.hessian(problem, share)
         doubt = _DOUBT * (1 - dot(share, jnp.where(moving, 1, 0.7 * (move > 0)).astype(b.dtype)))
-        doubt = (doubt + 0.02 * problem.family.relative) * problem.steepness(local.eta)
-        bend = Curvature(term.levels(dot(share, lam))[1] + doubt)
+        bend = Curvature(term.levels(dot(share, lam))[1] + (doubt + 0.02 * relative) * steepness)
         early = move.max() * jnp.where(joining.any() & (now.rounds == 0), 0.1, 1e-6)
-        goal = jnp.maximum(problem.goal(now.b, lam, limits) * 0.9, early)
+        goal = jnp.maximum(problem.goal(near.b, lam, limits) * 0.9, early)
         goal = jnp.where(now.unsolved[:, None], goal, jnp.inf)
         budget = jnp.minimum(_ROUND, limits.max_iter - now.count.max())
 
         def iterate(face: support.Factorized) -> tuple[Array, Array]:
-            part, near = (
-                problem.take(face.index, as_moments=False),
-                _nearby(problem, now, face.index),
-            )
-            b, correlation, aim = (take(x, face.index, 1) for x in (now.b, now.correlation, goal))
+            part = problem.take(face.index, as_moments=False)
+            correlate = near.correlate(problem, face.index)
+            b, correlation, aim = (take(x, face.index, 1) for x in (near.b, near.correlation, goal))
             b, guess = jnp.where(face.used, b, 0), lbfgs.Face(face.used, face.solve, (0.05, 4))
-            found = lbfgs.iterate(part.term, near, guess, b, correlation, lam, aim, budget)
-            return now.b.at[:, face.index].set(found.b, mode="drop"), found.count
+            found = lbfgs.iterate(part.term, correlate, guess, b, correlation, lam, aim, budget)
+            return near.b.at[:, face.index].set(found.b, mode="drop"), found.count
 
-        moved, count = support.factorized(local, used | joining, bend, iterate, spacing=1.5)
-        return _Lanes(moved, *measure(moved), now.rounds + 1, now.count + now.unsolved * count)
+        moved, count = support.factorized(hessian, used | joining, bend, iterate, spacing=1.5)
+        return _Lanes(*measure(moved), now.rounds + 1, now.count + now.unsolved * count)
 
     def unfinished(now: _Lanes) -> Array:
-        return (
-            going
-            & now.unsolved.any()
-            & (now.rounds < _ROUNDS)
-            & (now.count.max() < limits.max_iter)
-        )
+        within = (now.rounds < _ROUNDS) & (now.count.max() < limits.max_iter)
+        return going & now.unsolved.any() & within
 
-    first = _Lanes(b, *measure(b), jnp.int32(0), jnp.zeros(len(b), jnp.int32))
+    first = _Lanes(*measure(b), jnp.int32(0), jnp.zeros(len(b), jnp.int32))
     return jax.lax.while_loop(unfinished, round_, first)
-
-
-def _nearby(problem: Nonlinear, now: _Lanes, index: Array) -> Callable[[Array], Array]:
-    """The correlations as a function of the entries `index`.
-
-    Only changes since the round began go through products, so float32 does for them.
-    """
-    design, misfit = in_float32(problem.design, index), problem.misfit
-    start, first = take(now.b, index, 1), take(now.correlation, index, 1)
-    start, r = jnp.where(index < problem.width, start, 0), misfit.residual(now.eta)
-
-    def correlation(b: Array) -> Array:
-        eta = now.eta + design.predict((b - start).astype(jnp.float32))
-        return first + design.gather((misfit.residual(eta) - r).astype(jnp.float32))
-
-    return correlation
