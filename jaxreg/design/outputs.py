@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import dot, eps, inner, take
+from jaxreg.base.numerics import dot, eps, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Moments, Rows
 from jaxreg.design.sparse import by_products, place
@@ -37,7 +37,8 @@ class Picked(Record):
 
     def gather(self, r: Array) -> Array:
         """The transpose of `predict`."""
-        found = self._correlate(r.reshape(-1, r.shape[-1]))
+        # As columns: on a CPU, a few long float32 rows take up to three times as long.
+        found = dot(self.Z, jax.lax.optimization_barrier(r.reshape(-1, r.shape[-1]).T)).T
         return self._own(found.reshape(*r.shape[:-1], -1)).sum(-2)
 
     def take(self, index: Array) -> Picked:
@@ -55,9 +56,6 @@ class Picked(Record):
     def squares(self, weights: Array) -> Array:
         """Each column's sum of squares, with its output's weights (K, n)."""
         return jnp.sum(self.Z**2 * take(weights, self.output), 1)
-
-    def _correlate(self, r: Array) -> Array:
-        return inner(r, self.Z)
 
     def _own(self, x: Array) -> Array:
         if self.count == 1:
@@ -189,7 +187,7 @@ class Within(Record):
         return take(self.whole.squares(weights), self.index)
 
 
-def in_float32(design: Outputs | Picked, index: Array) -> Within | _BothWays:
+def in_float32(design: Outputs | Picked, index: Array) -> Within | Picked:
     """The entries `index`, in the form that is quickest for many products with blocks (B, s)."""
 
     def cast(tree: Any) -> Any:
@@ -197,17 +195,7 @@ def in_float32(design: Outputs | Picked, index: Array) -> Within | _BothWays:
 
     if isinstance(design, Outputs) and len(index) * design.count > design.shape[1]:
         return Within(cast(design), index)
-    part = cast(design.take(index))
-    return _BothWays(part.Z, part.output, part.count, jax.lax.optimization_barrier(part.Z.T))
-
-
-class _BothWays(Picked):
-    """XLA's thin products are slow with a transposed operand, so this keeps a copy of Z'."""
-
-    transposed: Array
-
-    def _correlate(self, r: Array) -> Array:
-        return dot(r, self.transposed)
+    return cast(design.take(index))
 
 
 class Local(Record):

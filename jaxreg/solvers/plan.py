@@ -70,7 +70,7 @@ class Plan(Record):
         return self.gaussian and p <= most and (count > 1 or p <= 512 or self.dense)
 
     def iterates(self, n: int, p: int) -> bool:
-        """Whether the first method gains its digits gradually, so that asking for fewer is quicker."""
+        """Whether the first method gains digits gradually, so that asking for fewer is quicker."""
         return self.sparse or not self.gaussian or (self.kind == "elastic" and _FEW < p <= n)
 
     def screens(self, data: Data) -> bool:
