@@ -154,7 +154,7 @@ def test_the_general_estimators_are_the_verbs():
     [
         *(ours.Lasso(), ours.Ridge()),
         *map(slow, [ours.LassoCV(), ours.RidgeCV(), ours.ElasticNet(), ours.ElasticNetCV()]),
-        *map(slow, [ours.PenalizedRegressor(), ours.PenalizedClassifier(lam=0.01)]),
+        *map(slow, [ours.PenalizedRegressor(), ours.PenalizedClassifier()]),
     ],
     ids=repr,
 )

@@ -10,14 +10,14 @@ from jax import Array
 
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` at full precision. Accelerators round float32 products unless asked not to."""
-    return _apart(jnp.matmul(a, b, precision=_full(a, b)))
+    return _unfused(jnp.matmul(a, b, precision=_full(a, b)))
 
 
 def inner(a: Array, b: Array) -> Array:
     """`a @ b.T` at full precision, without a transposed copy."""
     if a.size == a.shape[-1] > 0 and b.ndim == 2:  # XLA would repack all of b for one row
         return dot(b, a.ravel()).reshape(*a.shape[:-1], len(b))
-    return _apart(jnp.tensordot(a, b, (-1, -1), precision=_full(a, b)))
+    return _unfused(jnp.tensordot(a, b, (-1, -1), precision=_full(a, b)))
 
 
 def _full(a: Array, b: Array) -> jax.lax.Precision:
@@ -26,10 +26,15 @@ def _full(a: Array, b: Array) -> jax.lax.Precision:
     return jax.lax.Precision.DEFAULT if double else jax.lax.Precision.HIGHEST
 
 
-def _apart(product: Array) -> Array:
+def apart(x: Array) -> Array:
+    """x, computed by itself. On a CPU, a sum slows down whatever XLA fuses it with."""
+    return jax.lax.optimization_barrier(x)
+
+
+def _unfused(product: Array) -> Array:
     """On a CPU, a large matrix product takes several times as long if XLA fuses it with its use."""
     large = product.ndim > 1 and product.size > 2**12
-    return jax.lax.optimization_barrier(product) if large else product
+    return apart(product) if large else product
 
 
 def eps(x: Any) -> float:

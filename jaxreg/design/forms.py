@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import at, dot, eps, inner, ratio, root, take
+from jaxreg.base.numerics import apart, at, dot, eps, inner, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse, by_products
 
@@ -73,19 +73,17 @@ class Rows(Record):
         if not self.sparse and b.size > self.X.size:  # scale the smaller of the two
             return inner(b, self.unweighted())
         b = b * self.unit
-        return self._forward(b) - dot(b, self.centre)[..., None]
+        return self._forward(b) - apart(dot(b, self.centre))[..., None]
 
     def gather(self, r: Array) -> Array:
         """Z'r without the weights, for r of shape (..., n)."""
-        return (self._backward(r) - r.sum(-1, keepdims=True) * self.centre) * self.unit
+        return self._centred(self._backward(r), r)
 
     def screen(self, r: Array) -> tuple[Array, Array]:
         """`gather` of r (B, n) by a product in float32, and a bound (B,) on each row's error."""
         single, size = jnp.finfo(jnp.float32), jnp.abs(r).max(-1, keepdims=True)
         rounded = ratio(r, size).astype(jnp.float32)
-        found = (
-            size * dot(rounded, self.rough) - r.sum(-1, keepdims=True) * self.centre
-        ) * self.unit
+        found = self._centred(size * dot(rounded, self.rough), r)
         # Cauchy-Schwarz, in the weights' norm. The second term is for products that underflow.
         slip = jnp.abs(r - size * rounded) + len(self.weight) * eps(rounded) * jnp.abs(r)
         error = root(ratio(slip**2, self.weight).sum(-1)) * (1 + abs(self.centre * self.unit).max())
@@ -128,6 +126,9 @@ class Rows(Record):
     def as_rows(self) -> Rows:
         """Itself."""
         return self
+
+    def _centred(self, product: Array, r: Array) -> Array:
+        return (product - apart(r.sum(-1, keepdims=True)) * self.centre) * self.unit
 
     def _forward(self, b: Array) -> Array:
         return inner(b, self.X)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import dot, eps, take
+from jaxreg.base.numerics import apart, dot, eps, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Moments, Rows
 from jaxreg.design.sparse import by_products, place
@@ -38,7 +38,7 @@ class Picked(Record):
     def gather(self, r: Array) -> Array:
         """The transpose of `predict`."""
         # As columns: on a CPU, a few long float32 rows take up to three times as long.
-        found = dot(self.Z, jax.lax.optimization_barrier(r.reshape(-1, r.shape[-1]).T)).T
+        found = dot(self.Z, apart(r.reshape(-1, r.shape[-1]).T)).T
         return self._own(found.reshape(*r.shape[:-1], -1)).sum(-2)
 
     def take(self, index: Array) -> Picked:

@@ -81,7 +81,7 @@ class Problem(Record):
         costs = 2 * term.value(b, lam).sum(-1, keepdims=True) + null * self.rough_gap
         slope = lam * self.columns.factor * self.columns.scale
         # On collinear data b is large, and so is `size`. The penalty's slope is a firmer yardstick.
-        most = jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.45, 1e-4))
+        most = jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.55, 1e-4))
         for_gap = slope * jnp.minimum(0.3 * limits.tol * ratio(null, costs, 1), most)
         # With an L2 weight, a column adds its squared descent over that weight to the gap.
         l2 = 0.0 if isinstance(term, CurvedTerm) else term.levels(lam)[1]
