@@ -1,5 +1,6 @@
 """Arithmetic that keeps its precision on every device and its derivatives finite."""
 
+import functools
 from typing import Any
 
 import jax
@@ -18,6 +19,24 @@ def inner(a: Array, b: Array) -> Array:
     if a.size == a.shape[-1] > 0 and b.ndim == 2:  # XLA would repack all of b for one row
         return dot(b, a.ravel()).reshape(*a.shape[:-1], len(b))
     return _unfused(jnp.tensordot(a, b, (-1, -1), precision=_full(a, b)))
+
+
+def symmetric(a: Array, b: Array, axis: int = 1) -> Array:
+    """The product of two matrices over this axis of each, where it is known to be symmetric.
+
+    If it is large, the blocks above the diagonal are mirrored and not computed.
+    """
+    size = a.shape[1 - axis]
+    count = 3 if size >= 256 and size * a.size >= 2**27 else 1
+    left, right = (jnp.array_split(x, count, 1 - axis) for x in (a, b))
+
+    @functools.cache
+    def block(i: int, j: int) -> Array:
+        if j > i:
+            return block(j, i).T
+        return _unfused(jnp.tensordot(left[i], right[j], (axis, axis), precision=_full(a, b)))
+
+    return jnp.block([[block(i, j) for j in range(count)] for i in range(count)])
 
 
 def _full(a: Array, b: Array) -> jax.lax.Precision:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import dot, inner, root, take
+from jaxreg.base.numerics import dot, root, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import weighted_gram
 
@@ -120,7 +120,7 @@ def decompose(form: Form, split: Split, stretch: Array) -> Decomposed:
 @jax.jit
 def kernel(columns: Array) -> Array:
     """That of some columns (n, m)."""
-    return inner(columns, columns)
+    return symmetric(columns, columns)
 
 
 @jax.jit

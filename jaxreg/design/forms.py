@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import apart, at, dot, eps, inner, ratio, root, take
+from jaxreg.base.numerics import apart, at, dot, eps, inner, ratio, root, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse, by_products
 
@@ -85,7 +85,7 @@ class Rows(Record):
         rounded = ratio(r, size).astype(jnp.float32)
         found = self._centred(size * dot(rounded, self.rough), r)
         # Cauchy-Schwarz, in the weights' norm. The second term is for products that underflow.
-        slip = jnp.abs(r - size * rounded) + len(self.weight) * eps(rounded) * jnp.abs(r)
+        slip = jnp.abs(r - size * rounded) + (len(self.weight) + 4) * eps(rounded) / 2 * jnp.abs(r)
         error = root(ratio(slip**2, self.weight).sum(-1)) * (1 + abs(self.centre * self.unit).max())
         return found, error + 2 * len(self.weight) * float(single.tiny) * size[
             :, 0
@@ -206,5 +206,5 @@ Design = Rows | Moments
 
 def weighted_gram(X: Array, weight: Array) -> Array:
     """`X' diag(weight) X`."""
-    columns = (X * root(weight)[:, None]).T
-    return with_derivatives(inner(columns, columns), lambda X, w: dot(X.T * w, X), X, weight)
+    scaled = X * root(weight)[:, None]
+    return with_derivatives(symmetric(scaled, scaled, 0), lambda X, w: dot(X.T * w, X), X, weight)

@@ -15,7 +15,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.scipy.sparse.linalg import cg
 
 from jaxreg.base.control import by_size, when
-from jaxreg.base.numerics import at, dot, eps, inner, put, ratio, take
+from jaxreg.base.numerics import at, dot, eps, put, ratio, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Moments, Rows
 from jaxreg.design.outputs import Local
@@ -194,7 +194,7 @@ def factorized[T](
         if isinstance(part, Local):  # where a loss is nearly flat, its columns are short
             floor *= jnp.clip(jax.lax.stop_gradient(jnp.sum(Z**2, 0).max()), eps(Z), 1)
         added = own.floored(floor)
-        factor = cholesky(inner(added.solve(Z), Z) + jnp.eye(n, dtype=Z.dtype))
+        factor = cholesky(symmetric(added.solve(Z), Z) + jnp.eye(n, dtype=Z.dtype))
         return use(Factorized(index, used, own, added, None, factor, None, rows))
 
     return by_size(mask.sum(), sizes, run)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 lazy import optax
 
-from jaxreg.base.numerics import eps, inner, ratio, take
+from jaxreg.base.numerics import eps, inner, ratio, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.model.penalties import check_number
 
@@ -299,14 +299,14 @@ class _Classes(RowSum):
         p, weight = self.family.mean(eta).astype(Z.dtype), self.weight.astype(Z.dtype)
         shared = Z * take(p, output)
         own = _within_outputs(self.diagonal(eta) + damping * self.weight, Z, output)
-        return jnp.where(output[:, None] == output, own, -inner(shared * weight, shared))
+        return jnp.where(output[:, None] == output, own, -symmetric(shared * weight, shared))
 
 
 def _within_outputs(diagonal: Array, Z: Array, output: Array) -> Array:
     diagonal = diagonal.astype(Z.dtype)
     if len(diagonal) == 1:
-        return inner(Z * diagonal, Z)
-    return jnp.where(output[:, None] == output, inner(Z * take(diagonal, output), Z), 0)
+        return symmetric(Z * diagonal, Z)
+    return jnp.where(output[:, None] == output, symmetric(Z * take(diagonal, output), Z), 0)
 
 
 def _divergence(change: Array, log_mean: Array) -> Array:

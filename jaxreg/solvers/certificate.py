@@ -67,7 +67,8 @@ def _room(
 ) -> tuple[Array, Array]:
     """All correlations, and the largest multiple, up to 1, that moves no column outside `index`.
 
-    Rough correlations do if their error cannot change whether a column moves.
+    The error of rough correlations counts against an answer. If that could decide the first, they
+    are computed again in full, so that a sweep always gets on.
     """
     l1 = problem.term.levels(1.0)[0]
     left, right = problem.term.slopes(jnp.zeros_like(l1), l1)
@@ -83,9 +84,9 @@ def _room(
         design: Any = problem.design
         correlation, error = design.screen(dual.pull)
         entry, slack = with_entry(correlation)[1], error * jnp.maximum(up, down).max()
-        sure = (jnp.abs(entry - lams) > slack) & jnp.isfinite(correlation.sum(1))
+        sure = (jnp.abs(entry - lams) > slack)[0] & jnp.isfinite(correlation.sum())
         correlation, entry = when(
-            ~sure.all(),
+            ~sure,
             lambda _: with_entry(design.gather(dual.pull)),
             (correlation, entry + slack),
         )

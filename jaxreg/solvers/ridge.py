@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxreg.base import devices
 from jaxreg.base.control import when
-from jaxreg.base.numerics import dot, eps, inner, ratio, root, take
+from jaxreg.base.numerics import dot, eps, inner, ratio, root, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Moments, Response, Rows
 from jaxreg.design.training import Scaling, Training
@@ -175,7 +175,7 @@ def _by_eigh(
         gram, cross = stretch[:, None] * design.matrix * stretch, response.cross * stretch
     else:
         A, y = _penalized(design, free) * stretch, design.root_weight * response.y
-        gram, cross = (inner(A.T, A.T), dot(y, A)) if n >= p else (inner(A, A), y)
+        gram, cross = symmetric(A, A, int(n < p)), dot(y, A) if n >= p else y
     values, vectors = jnp.linalg.eigh(gram, symmetrize_input=False)
     values, vectors = values[::-1], vectors.T[::-1]
 
