@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import jaxpr_as_fun
+lazy from jax.extend.core import jaxpr_as_fun
 
 from jaxreg.base.tree import Record, static
 

@@ -7,11 +7,11 @@ way, the work on X is done once for all stretches. Targets Y are (n, T).
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import dot, root, symmetric, take
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import weighted_gram
 
@@ -109,7 +109,7 @@ class Decomposed(Record):
         return dot(self.vectors.T, dot(self.vectors, c) / (self.values + lam))
 
 
-@jax.jit
+@jit
 def decompose(form: Form, split: Split, stretch: Array) -> Decomposed:
     """The split's system at this stretch."""
     A, held = form.system(split, stretch)
@@ -117,13 +117,13 @@ def decompose(form: Form, split: Split, stretch: Array) -> Decomposed:
     return Decomposed(jnp.maximum(values, 0)[:, None], vectors.T, dot(held, vectors))
 
 
-@jax.jit
+@jit
 def kernel(columns: Array) -> Array:
     """That of some columns (n, m)."""
     return symmetric(columns, columns)
 
 
-@jax.jit
+@jit
 def _moments(Z: Array, split: Split) -> tuple[Array, Array]:
     seen = take(Z, split.train)
     mean = dot(split.centring, seen)

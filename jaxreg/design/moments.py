@@ -10,6 +10,7 @@ from jax import Array
 from jaxreg.base.control import in_lanes
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, ratio, take
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data
 from jaxreg.design.forms import Rows, SparseRows, weighted_gram
@@ -35,7 +36,7 @@ class Summary(Record):
     yy: Array
 
 
-@partial(jax.jit, static_argnames="full")
+@partial(jit, static_argnames="full")
 def summarize_blocks(data: Data, rows: Array, full: bool) -> Summary:
     """Each block's moments, stacked. `rows` (K, m) lists their rows, padded with n."""
 
@@ -47,7 +48,7 @@ def summarize_blocks(data: Data, rows: Array, full: bool) -> Summary:
     return jax.lax.map(block, rows)
 
 
-@partial(jax.jit, static_argnames="full")
+@partial(jit, static_argnames="full")
 def summarize(data: Data, full: bool) -> Summary:
     """The moments of all rows, taken in blocks of rows, so that X is not copied whole."""
     n, p = data.X.shape
@@ -68,7 +69,7 @@ def summarize(data: Data, full: bool) -> Summary:
     return sums.replace(count=merged.count)
 
 
-@jax.jit
+@jit
 def merge(blocks: Summary, chosen: Array) -> Summary:
     """The moments of the chosen blocks together. Only sums occur, so nothing cancels."""
     chosen = chosen.astype(blocks.weight.dtype)

@@ -1,10 +1,10 @@
 """From the shared data and one vector of row weights to a standardized training set."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import eps, ratio, root
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
 from jaxreg.design.forms import Design, Moments, Response, Rows
@@ -57,12 +57,12 @@ def training_set(data: Data, summary: Summary) -> Training:
     return training if gram.ndim == 2 else training.as_rows()
 
 
-@jax.jit
+@jit
 def _weigh(weight: Array, y: Array, centre: Array) -> tuple[Array, Array]:
     return weight / weight.sum(), y - centre[..., None]
 
 
-@jax.jit
+@jit
 def _standardize(layout: Layout, summary: Summary) -> tuple[Scaling, Array, Response]:
     xx, xy, yy = (sums / summary.weight for sums in (summary.xx, summary.xy, summary.yy))
     x_centre, y_centre = summary.x_mean, summary.y_mean

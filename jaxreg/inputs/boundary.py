@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxreg.base import devices, progress
 from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.programs import jit, trim
 from jaxreg.base.threads import in_order, in_threads
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse
@@ -44,6 +45,7 @@ class Boundary(Record):
 
     def run[T](self, core: Callable[..., T], *args: Any, **statics: Any) -> T:
         """Call the core. Eagerly, it picks its own stages; traced, it is one program."""
+        trim()
         if self.traced:
             return _jitted(core, *statics)(*jax.tree.map(self._cast, args), **statics)
         with self._scope(), progress.watched(self.bar):
@@ -161,7 +163,7 @@ def _any_tracer(tree: Any) -> bool:
     return any(map(is_tracer, jax.tree.leaves(tree)))
 
 
-@jax.jit
+@jit
 def _constant() -> bool:
     return True
 
@@ -173,10 +175,10 @@ def _jitted[T](core: Callable[..., T], *statics: str) -> Callable[..., T]:
         # One barrier for all would give every leaf a derivative as soon as any has one.
         return core(*jax.tree.map(jax.lax.optimization_barrier, args), **options)
 
-    return jax.jit(shielded, static_argnames=statics)
+    return jit(shielded, static_argnames=statics)
 
 
-@functools.partial(jax.jit, static_argnums=2, inline=True)
+@functools.partial(jit, static_argnums=2, inline=True)
 def _shifted(array: jax.Array, rows: jax.Array, dtype: np.dtype) -> tuple[jax.Array, jax.Array]:
     shift = jax.lax.stop_gradient(_typical(array[rows]).astype(dtype))
     return array - shift, shift

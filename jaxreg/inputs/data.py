@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.base.control import is_tracer
 from jaxreg.base.devices import automatic, is_resident, is_spread, on_host
+from jaxreg.base.programs import jit
 from jaxreg.inputs import arrays, frames, sparse
 from jaxreg.inputs.boundary import staging
 from jaxreg.inputs.encoding import Encoding
@@ -111,7 +112,7 @@ def _checked(value: Any, names: tuple[str, ...] | None, most: float) -> Any:
     return X
 
 
-@jax.jit
+@jit
 def _sizes(X: jax.Array) -> jax.Array:
     return jnp.abs(X).sum(0, float)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxreg.base.control import known, namespace
 from jaxreg.base.devices import on_auto_axes
 from jaxreg.base.numerics import dot
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays, frames, sparse
 from jaxreg.inputs.boundary import Boundary, boundary
@@ -187,11 +188,11 @@ def _sparse_product(edge: Boundary, X: Any, centre: Values, coef: Values) -> Val
     return X @ coef + (shift - centre) @ coef
 
 
-@jax.jit
+@jit
 def _centred_product(X: Values, centre: Values, coef: Values) -> Values:
     return dot(X - centre, coef)
 
 
-@partial(jax.jit, static_argnames="loss")
+@partial(jit, static_argnames="loss")
 def _mean(eta: Values, loss: str) -> Values:
     return FAMILIES[loss].mean(eta[..., None])[..., 0]

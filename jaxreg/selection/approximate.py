@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import take
+from jaxreg.base.programs import jit
 from jaxreg.design import support
 from jaxreg.solvers.nonlinear import Nonlinear
 
 
-@jax.jit
+@jit
 def left_out(problem: Nonlinear, lams: Array, coef: Array) -> Array:
     """Each row's linear predictors (L, K, n), had it been left out of the fits `coef` (L, P)."""
     count, weight = problem.design.count, problem.misfit.weight

@@ -17,6 +17,7 @@ from jax import Array
 from jaxreg.base import progress
 from jaxreg.base.control import known, together
 from jaxreg.base.numerics import dot, eps
+from jaxreg.base.programs import jit
 from jaxreg.design.bands import Decomposed, Form, Split, decompose
 
 _CHUNK, _SAMPLE, _LEVELS = 256, 64, 12  # targets at a time, in a gradient, and lambdas
@@ -158,7 +159,7 @@ def _normalized(stretch: np.ndarray, traces: np.ndarray) -> np.ndarray:
     return np.maximum(stretch * total / (stretch @ traces or total), least)
 
 
-@jax.jit
+@jit
 def _errors(
     form: Form, split: Split, stretch: Array, parts: Decomposed, lams: Array, Y: Array
 ) -> Array:
@@ -172,7 +173,7 @@ def _errors(
     return jax.lax.map(error, lams.T).T
 
 
-@jax.jit
+@jit
 def _slope(
     form: Form, split: Split, parts: Decomposed, stretch: Array, lam: Array, Y: Array
 ) -> Array:

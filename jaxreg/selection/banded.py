@@ -10,6 +10,7 @@ from jax import Array
 from jaxreg.base import progress
 from jaxreg.base.control import each, known, pick
 from jaxreg.base.numerics import dot
+from jaxreg.base.programs import jit
 from jaxreg.design.bands import Decomposed, Form, Grams, Kernels, Split, decompose, kernel
 from jaxreg.design.forms import Rows
 from jaxreg.selection import paths
@@ -88,7 +89,7 @@ def _split(job: Job, scheme: Scheme | None, k: int) -> Split:
     return Split(train, share, share * job.data.layout.intercept, test, held / (held.sum() or 1))
 
 
-@jax.jit
+@jit
 def _standardized(model: Model) -> tuple[Array, ...]:
     """Z as the penalty sees it, the targets at unit variance, and the variances of both."""
     rows, response = model.problem.design, model.problem.response
@@ -99,7 +100,7 @@ def _standardized(model: Model) -> tuple[Array, ...]:
     return Z, Y, variance, dot(rows.weight, Z**2)
 
 
-@jax.jit
+@jit
 def _solved(
     form: Form, split: Split, stretch: Array, parts: Decomposed, lam: Array, Y: Array
 ) -> tuple[Array, Array]:
@@ -107,7 +108,7 @@ def _solved(
     return form.coefficients(split, stretch, x), jnp.sum(parts.values / (parts.values + lam), 0)
 
 
-@jax.jit
+@jit
 def _certified(model: Model, band: Array, fields: Any) -> paths.Estimates:
     def one(model: Model, coef: Array, df: Array, lam: Array, stretch: Array) -> paths.Estimates:
         b, problem = (coef * ridge.stretch_of(model.training.scaling))[None], model.problem

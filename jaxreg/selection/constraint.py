@@ -16,6 +16,7 @@ from jax import Array
 from jaxreg.base.control import known, namespace, until
 from jaxreg.base.derivatives import tangent, with_rule
 from jaxreg.base.numerics import eps, ratio
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.selection import paths
 from jaxreg.selection.model import Job, Model, prepare
@@ -80,14 +81,14 @@ def _search(model: Model, bound: Array) -> tuple[Array, Array, Array]:
     return found.lam, found.coef, found.slack
 
 
-@jax.jit
+@jit
 def _open(grid: Array, unit: Array) -> _Bracket:
     ends, top = jnp.array([0, jnp.inf], grid.dtype), grid[0]
     going, slack = jnp.array(True), jnp.array(False)
     return _Bracket(ends, jnp.zeros_like(ends), top, top, 0 * unit, jnp.int32(0), going, slack)
 
 
-@jax.jit
+@jit
 def _narrow(
     now: _Bracket, b: Array, unit: Array, excess: Array, bound: Array, grid: Array
 ) -> _Bracket:
@@ -111,14 +112,14 @@ def _narrow(
     return _Bracket(ends, excesses, trial, lam, b[0] * unit, now.count + 1, going, slack)
 
 
-@jax.jit
+@jit
 def _size(problem: Problem, b: Array | None) -> Array:
     """The penalty at lambda = 1. None stands for the point where it is least."""
     term = problem.term
     return term.value(term.clip(0 * term.columns.scale) if b is None else b, 1.0).sum()
 
 
-@jax.jit
+@jit
 def _verdict(
     problem: Problem, found: Solution, lam: Array, bound: Array, slack: Array
 ) -> tuple[Array, Array]:

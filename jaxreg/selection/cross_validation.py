@@ -11,6 +11,7 @@ from jax import Array
 from jaxreg.base import progress
 from jaxreg.base.control import known, namespace, together, when
 from jaxreg.base.derivatives import with_derivatives
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design import moments
 from jaxreg.design.forms import Rows
@@ -151,7 +152,7 @@ def _row_by_row(errors: Array, gap: Array, predictions: Any) -> Rounds:
     return Rounds(errors, namespace(gap).broadcast_to(gap[..., None, :], errors.shape), predictions)
 
 
-@jax.jit
+@jit
 def _where_unweighted(training: Training, b: Array, residuals: Array) -> Array:
     rows = training.design
     assert isinstance(rows, Rows)

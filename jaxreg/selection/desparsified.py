@@ -7,7 +7,6 @@ divided by `1 - df / n`, which allows for the part of y that the lasso has alrea
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,6 +14,7 @@ from jax import Array
 from jaxreg.base import progress
 from jaxreg.base.control import known
 from jaxreg.base.numerics import at, dot, eps, put, ratio, root
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Response, Rows
 from jaxreg.selection import paths, rules
@@ -107,7 +107,7 @@ def _first_fit(model: Model, scheme: Scheme | None) -> tuple[Any, np.ndarray, An
     return lams[best], coef[best], df[best], [*gaps, known(found.gap)[[best]]]
 
 
-@jax.jit
+@jit
 def _residual(problem: Problem, b: Array) -> tuple[Array, Array]:
     return problem.residual(b)
 
@@ -123,7 +123,7 @@ def _node(nodes: _Nodes, j: Array, width: int | None) -> tuple[Array, Array]:
     ]
 
 
-@jax.jit
+@jit
 def _posed(problem: Problem, j: Array, level: Array) -> tuple[Problem, Array, Array]:
     """Column j on the others, and whether it has no twin among them.
 
@@ -139,7 +139,7 @@ def _posed(problem: Problem, j: Array, level: Array) -> tuple[Problem, Array, Ar
     return problem, level[None] * root(jnp.maximum(left, 1e-4)), left > eps(left) ** 0.7
 
 
-@jax.jit
+@jit
 def _direction(
     problem: Problem, j: Array, correlation: Array, others: Array, rss: Array, alone: Array
 ) -> Array:

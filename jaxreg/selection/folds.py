@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base.control import known, namespace
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 
 
@@ -36,7 +37,7 @@ class Folds(Record):
             counts = np.bincount(test, minlength=n) == 0 if self.train is None else self.train[k]
             yield np.repeat(np.arange(n), counts), test
 
-    @jax.jit
+    @jit
     def training_weight(self, weight: Array, k: Array) -> Array:
         """The row weights of fold k's training set."""
         if self.train is None:
@@ -48,7 +49,7 @@ class Folds(Record):
         weight, test = known(weight), known(self.test)
         return namespace(weight, test).pad(weight, (0, 1))[test].sum(1)
 
-    @jax.jit
+    @jit
     def by_row(self, values: Array, rows: Array) -> Array:
         """Each of the rows' mean over the values (K, m, ...) of the folds that test it, or NaN."""
         totals = jax.ops.segment_sum(jnp.concatenate(values), self.test.ravel(), len(rows))

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import dot, eps, inner, ratio, root
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Moments, Rows
 from jaxreg.solvers import ridge
@@ -26,7 +27,7 @@ class Leverage(Record):
     unfitted: Array
 
 
-@partial(jax.jit, static_argnames="intercept")
+@partial(jit, static_argnames="intercept")
 def leverage(rows: Rows, spectrum: ridge.Spectrum, intercept: bool) -> Leverage:
     """Each row's coordinates in the decomposition."""
     n, p = rows.shape
@@ -42,7 +43,7 @@ def leverage(rows: Rows, spectrum: ridge.Spectrum, intercept: bool) -> Leverage:
     return Leverage(U, 1 - fitted)
 
 
-@partial(jax.jit, static_argnames=("equal_weights", "summed"))
+@partial(jit, static_argnames=("equal_weights", "summed"))
 def residuals(
     lever: Leverage,
     problem: Problem,

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxreg.base import progress
 from jaxreg.base.control import each, known, pick
+from jaxreg.base.programs import jit
 from jaxreg.selection.model import Job
 
 Task = Callable[[Any, Any, int | None], tuple[Array, Array]]
@@ -58,6 +58,6 @@ def _in_runs(task: Task, shared: Any, items: np.ndarray, width: int, batch: int)
     return [np.concatenate(x)[:count] for x in found]
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(jit, static_argnums=(0, 1, 2))
 def _run(task: Task, width: int, batch: int, shared: Any, items: Array) -> tuple[Array, Array]:
     return each(lambda i: task(shared, pick(items, i), width), len(items), traced=True, batch=batch)

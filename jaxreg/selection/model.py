@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import each, in_lanes, known, pick
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, ratio
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record, static
 from jaxreg.design import moments
 from jaxreg.design.data import Data, Layout
@@ -207,7 +207,7 @@ def _default_grid(model: Model) -> Array:
     return grid.sparse_grid(problem, n > job.data.X.shape[1], job.depth, job.count)
 
 
-@jax.jit
+@jit
 def _linearized(problem: Nonlinear) -> Response:
     """Least squares with the first output's slope at the null model, over its curvature."""
     rows = problem.design.rows
@@ -216,12 +216,12 @@ def _linearized(problem: Nonlinear) -> Response:
     return Response(rows.gather(pull), dot(pull, y), y)
 
 
-@jax.jit
+@jit
 def _least_l2(problem: Problem, lams: Array) -> Array:
     return lams.min() * jnp.min(problem.term.penalty.mix()[1])
 
 
-@jax.jit
+@jit
 def _standardized(scaling: Scaling, problem: Problem, coef: Array) -> Array:
     b = ratio(coef, scaling.unit)
     return pose.pack(problem, b) if isinstance(problem, Nonlinear) else b

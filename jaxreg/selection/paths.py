@@ -11,6 +11,7 @@ from jax import Array
 from jaxreg.base.control import known, namespace, when
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.numerics import dot, eps, ratio, root
+from jaxreg.base.programs import jit
 from jaxreg.base.threads import one_blas_thread
 from jaxreg.base.tree import Record
 from jaxreg.design import support
@@ -149,24 +150,24 @@ def _statistics(model: Model, solution: Solution) -> tuple[Array, Array]:
     return rss, degrees_of_freedom(problem, model.job.lams, solution)
 
 
-@jax.jit
+@jit
 def _rss(problem: Problem, b: Array) -> Array:
     return problem.residual(b)[1]
 
 
-@jax.jit
+@jit
 def _sigma2(design: Design, response: Response, rank_limit: Array, n: Array) -> Array:
     explained, rank = support.least_squares(design.gram(), response.cross)
     left = jnp.maximum(response.total - explained, eps(explained) * response.total)
     return ratio(n * left, rank_limit - rank, jnp.nan)
 
 
-@jax.jit
+@jit
 def _singular_values(values: Array, n: Array) -> Array:
     return root(n * values)
 
 
-@partial(jax.jit, static_argnames="has_level")
+@partial(jit, static_argnames="has_level")
 def _report(
     layout: Layout,
     scaling: Scaling,

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxreg.base.control import each, known, namespace, pick
 from jaxreg.base.numerics import eps
+from jaxreg.base.programs import jit
 from jaxreg.base.threads import in_order
 from jaxreg.design import moments
 from jaxreg.design.training import Scaling
@@ -118,11 +119,11 @@ def _by_rotation(scheme: Scheme, rows: Array, model: Model) -> Rounds | None:
     return found if np.all(gap <= np.minimum(model.job.limits.tol, eps(gap))) else None
 
 
-@jax.jit
+@jit
 def _per_row(lams: Array, weight: Array, training_weight: Array) -> Array:
     return lams * weight.sum() / training_weight.sum()
 
 
-@jax.jit
+@jit
 def _last_apart(rounds: Rounds, kept: Any) -> tuple[Rounds, Any]:
     return jax.tree.map(lambda x: x[:-1], rounds), jax.tree.map(lambda x: x[-1], kept)

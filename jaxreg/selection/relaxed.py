@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import ratio, root
+from jaxreg.base.programs import jit
 from jaxreg.design import support
 from jaxreg.model.curvature import Curvature
 from jaxreg.selection.model import Model
@@ -29,7 +30,7 @@ def relax(model: Model, found: Solution, with_df: bool = True) -> Solution:
     return _blend(problem, job.blends, found.replace(gap=gap), b, rank)
 
 
-@partial(jax.jit, static_argnames="with_df")
+@partial(jit, static_argnames="with_df")
 def _refit(
     problem: Problem, lams: Array, found: Solution, with_df: bool
 ) -> tuple[Array, Array, Array, Array]:
@@ -52,7 +53,7 @@ def _refit(
     )
 
 
-@jax.jit
+@jit
 def _blend(problem: Problem, blends: Array, found: Solution, refit: Array, rank: Array) -> Solution:
     def mixed(penalized: Array, free: Array) -> Array:
         return jnp.concatenate(

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import dot, inner, ratio, root, take
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.training import Training
 from jaxreg.selection import scoring
@@ -37,7 +38,7 @@ def pays(job: Job) -> bool:
     return plain and many and not (data.sharded or data.sparse)
 
 
-@jax.jit
+@jit
 def basis(training: Training, spectrum: ridge.Spectrum, rows: Array) -> Basis:
     """The part that all targets share."""
     design, scaling, stretch = training.design, training.scaling, spectrum.stretch
@@ -62,7 +63,7 @@ def on_fold(
     return *scoring.on_fold(measure, rotated, Solution(z, gap, gap, gap, gap), own, keep), gap
 
 
-@jax.jit
+@jit
 def _solve(
     shared: Basis, problem: Problem, spectrum: ridge.Spectrum, lams: Array
 ) -> tuple[Array, Array]:
@@ -75,12 +76,12 @@ def _solve(
     return z, jnp.where(gradient == 0, 0, gradient**2 / (l2 * response.total))
 
 
-@jax.jit
+@jit
 def _held(fields: Any, rows: Array) -> Any:
     return jax.tree.map(lambda x: take(x, rows), fields)
 
 
-@jax.jit
+@jit
 def _unscaled(scaling: Any, V: Array, rows: Array, n: int) -> tuple[Any, Array]:
     """The scaling that leaves the rotated rows as they are, and their places, padded with m."""
     ones = jnp.ones_like(V[:, 0])

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import dot, ratio, take
+from jaxreg.base.programs import jit
 from jaxreg.design.data import Data
 from jaxreg.design.forms import Rows
 from jaxreg.design.sparse import place
@@ -53,7 +53,7 @@ def _finished(measure: Measure, keep: bool, errors: Any, held: Any, weight: Any)
     return errors, held[1] if keep else None
 
 
-@jax.jit
+@jit
 def _of_predictor(
     measure: Measure, family: Family, data: Data, trained: Array, eta: Array, rows: Array
 ) -> tuple[Any, Any, Array]:
@@ -63,7 +63,7 @@ def _of_predictor(
     return _scored(measure, family, data, trained, predict, rows, True)
 
 
-@partial(jax.jit, static_argnames="keep")
+@partial(jit, static_argnames="keep")
 def _on_fold(
     measure: Measure,
     family: Family,
@@ -105,7 +105,7 @@ def _scored(
     return errors, held if keep or errors is None else None, weight
 
 
-@partial(jax.jit, static_argnames="keep")
+@partial(jit, static_argnames="keep")
 def _on_each_row(
     measure: Measure, family: Family, data: Data, eta: Array, keep: bool
 ) -> tuple[Any, Any]:

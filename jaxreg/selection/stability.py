@@ -10,6 +10,7 @@ from jax import Array
 from jaxreg.base import progress
 from jaxreg.base.control import each, known
 from jaxreg.base.numerics import take
+from jaxreg.base.programs import jit
 from jaxreg.design.moments import summarize
 from jaxreg.design.training import training_set
 from jaxreg.selection.many import fit_each
@@ -74,7 +75,7 @@ def _on_half(job: Job, rows: Any) -> Model:
     return prepare(job.replace(data=data), data.weight)
 
 
-@jax.jit
+@jit
 def _some_rows(data: Any, rows: Array) -> Any:
     y, offset = jax.tree.map(lambda x: take(x, rows, -1), (data.y, data.offset))
     weight = jnp.where(rows < len(data.weight), take(data.weight, rows), 0)

@@ -15,6 +15,7 @@ from jax import Array
 lazy import optax
 
 from jaxreg.base.control import known, together
+from jaxreg.base.programs import jit
 from jaxreg.base.progress import track
 from jaxreg.base.tree import Record
 from jaxreg.design.moments import Summary
@@ -101,7 +102,7 @@ def _descend(land: Landscape, moves: Moves, optimizer: Any, steps: int) -> tuple
     blocks = cross_validation.fold_moments(job, land.scheme)
     land = land.replace(job=job.replace(plan=plan), blocks=blocks)
 
-    @jax.jit
+    @jit
     def update(moves: Moves, state: Any, value: Array, slope: Moves, *context: Any) -> Any:
         extras = {"value": value, "grad": slope, "value_fn": lambda m: _objective(m, *context)[0]}
         change, state = optimizer.update(slope, state, moves, **extras)
@@ -169,7 +170,7 @@ def _objective(moves: Moves, land: Landscape, apart: Array, init: Array) -> tupl
     return error / land.unit + _PULL * spread, _Visit(moves, error, apart_error, rounds)
 
 
-_objective_and_slope = jax.jit(jax.value_and_grad(_objective, has_aux=True))
+_objective_and_slope = jit(jax.value_and_grad(_objective, has_aux=True))
 
 
 def _least(errors: list[float]) -> int:

@@ -14,6 +14,7 @@ from jax.scipy.sparse.linalg import cg
 
 from jaxreg.base.control import in_lanes
 from jaxreg.base.numerics import eps, ratio
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.solvers import implicit
 from jaxreg.solvers.fista import descend
@@ -93,7 +94,7 @@ class _Conditions(Record):
         return jax.vmap(row)(self.lams, self.step, x, c)
 
 
-@partial(jax.jit, static_argnames="solver")
+@partial(jit, static_argnames="solver")
 def solve(solver: str, problem: Composite, start: Array, lams: Array, limits: Limits) -> Answers:
     """The differentiable answers at falling lams. `"auto"` finishes FISTA with Newton steps."""
     found = in_lanes(lambda args: _path(solver, *args), (problem, start, lams, limits))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import root
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.solvers import composite
 from jaxreg.solvers.nonlinear import Nonlinear
@@ -43,7 +44,7 @@ class Regression(Record):
         return root(self.problem.response.total) / self.metric
 
 
-@partial(jax.jit, static_argnames="solver")
+@partial(jit, static_argnames="solver")
 def solve(
     solver: str, problem: Problem, lams: Array, limits: Limits, init: Array | None
 ) -> Solution:

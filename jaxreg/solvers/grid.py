@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import eps, ratio
+from jaxreg.base.programs import jit
 from jaxreg.design.training import Scaling
 from jaxreg.model.penalties import Elastic
 from jaxreg.solvers import ridge
@@ -14,7 +15,7 @@ from jaxreg.solvers.problem import Problem
 from jaxreg.solvers.solve import origin
 
 
-@partial(jax.jit, static_argnames="count")
+@partial(jit, static_argnames="count")
 def sparse_grid(problem: Problem, tall: Array, depth: Array | None, count: int) -> Array:
     """From the lambda that zeroes every penalized coefficient down to 1e-4 of it.
 
@@ -34,7 +35,7 @@ def sparse_grid(problem: Problem, tall: Array, depth: Array | None, count: int) 
     return _log_spaced(jnp.stack([top, usual if depth is None else depth * top]), count)
 
 
-@partial(jax.jit, static_argnames="count")
+@partial(jit, static_argnames="count")
 def ridge_grid(problem: Problem, spectrum: ridge.Spectrum, count: int) -> Array:
     """From df under 0.01 to df within 0.1% of full.
 
@@ -49,7 +50,7 @@ def ridge_grid(problem: Problem, spectrum: ridge.Spectrum, count: int) -> Array:
     return _like_ridge(problem, l2, jnp.where(spectrum.stretch > 0, b, 0), count)
 
 
-@partial(jax.jit, static_argnames="count")
+@partial(jit, static_argnames="count")
 def rough_ridge_grid(problem: Problem, scaling: Scaling, count: int) -> Array:
     """The same without a spectrum: a typical column's curvature stands in for the least."""
     problem, scaling = jax.lax.stop_gradient((problem, scaling))

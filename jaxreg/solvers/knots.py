@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base.numerics import eps, ratio, root
+from jaxreg.base.programs import jit
 from jaxreg.design.forms import Design, Moments
 from jaxreg.solvers import homotopy
 from jaxreg.solvers.certificate import certify
@@ -85,12 +86,12 @@ def _distinct(
     return lams[kept], coef[kept], active[kept[:-1]]
 
 
-@jax.jit
+@jit
 def _moments(design: Design) -> Moments:
     return Moments(design.gram())
 
 
-@partial(jax.jit, static_argnames="room")
+@partial(jit, static_argnames="room")
 def _first(problem: Problem, room: int) -> tuple[Batch, Array]:
     """The first batch, and the lambda under which a knot would come from rounding error."""
     knot, steepest = (
@@ -101,23 +102,23 @@ def _first(problem: Problem, room: int) -> tuple[Batch, Array]:
     return homotopy.empty_batch(knot, room), jnp.minimum(floor, knot.lam)
 
 
-@jax.jit
+@jit
 def _at_zero(problem: Problem, batch: Batch) -> Array:
     knot = batch.knot
     return problem.term.clip(knot.replace(z=knot.z + knot.lam * knot.rate).coef)[None]
 
 
-@partial(jax.jit, static_argnames="drops")
+@partial(jit, static_argnames="drops")
 def _advance(problem: Problem, design: Design, batch: Batch, floor: Array, drops: bool) -> Batch:
     return homotopy.fill(design, batch, problem.term, len(batch.U), floor, drops)
 
 
-@jax.jit
+@jit
 def _flush(design: Moments, batch: Batch) -> tuple[Moments, Batch]:
     return homotopy.flush(design, batch), homotopy.empty_batch(batch.knot, len(batch.U))
 
 
-@jax.jit
+@jit
 def _widen(batch: Batch) -> Batch:
     more = homotopy.empty_batch(batch.knot, len(batch.U))
     fields = ("U", "inverse", "lams", "coefs")
@@ -126,7 +127,7 @@ def _widen(batch: Batch) -> Batch:
     )
 
 
-@partial(jax.jit, static_argnames="drops")
+@partial(jit, static_argnames="drops")
 def _certified(problem: Problem, lams: Array, b: Array, drops: bool) -> Solution:
     """Least angle regression minimises nothing. Its proof is that the active correlations tie."""
     certificate = certify(problem, b, lams)

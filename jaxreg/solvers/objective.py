@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxreg.base.function import Function
 from jaxreg.base.numerics import eps
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.solvers import composite
 from jaxreg.solvers.problem import Limits
@@ -50,7 +51,7 @@ class Objective(Record):
         return lam * jnp.where(self.factor == jnp.inf, 1, self.factor)
 
 
-@partial(jax.jit, static_argnames="solver")
+@partial(jit, static_argnames="solver")
 def solve(
     objective: Objective, lam: Array, limits: Limits, solver: str
 ) -> tuple[Array, Array, Array, Array]:

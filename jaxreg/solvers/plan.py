@@ -20,7 +20,6 @@ Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
 MOST_MOMENTS = 2048  # the columns of a sparse X whose Gram matrix is still worth forming
 _FEW = 400  # columns, up to which a factorization for each lambda is the quickest way
-_SCREENED = 2**20  # the entries of an X whose products take longer than to compile a second one
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
 
@@ -76,7 +75,8 @@ class Plan(Record):
     def screens(self, data: Data) -> bool:
         """Whether to check the columns outside a working set in float32, which is quicker."""
         (n, p), here = data.X.shape, self.cpu and not (self.traced or self.sparse or data.sharded)
-        return here and self.kind in ("lasso", "elastic") and p > 4 * n and n * p >= _SCREENED
+        sized = p > 4 * n and 2**20 <= n * p <= 2**28  # worth compiling, and with memory to spare
+        return here and sized and self.kind in ("lasso", "elastic")
 
     def small_factors(self, n: int, p: int) -> bool:
         """Whether small factorizations alternate with large products, and should yield cores."""

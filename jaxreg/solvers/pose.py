@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import ratio, root, take
+from jaxreg.base.programs import jit
 from jaxreg.design.data import Data
 from jaxreg.design.forms import Response, Rows
 from jaxreg.design.outputs import Outputs
@@ -25,7 +26,7 @@ def pose(family: Family, training: Training, penalty: Any) -> Nonlinear:
     return problem.replace(design=problem.design.replace(rows=training.design))
 
 
-@jax.jit
+@jit
 def _pose(family: Family, training: Training, penalty: Any) -> Nonlinear:
     """The problem without its rows, which would come back as a copy of X."""
     data, rows, layout = training.data, training.design, training.data.layout
@@ -74,7 +75,7 @@ def free_fit(problem: Nonlinear) -> Array:
     )
 
 
-@jax.jit
+@jit
 def unpack(
     data: Data, columns: Columns, problem: Nonlinear, lams: Array, found: Solution
 ) -> Solution:
@@ -124,7 +125,7 @@ def _null_response(problem: Nonlinear) -> Response:
     return Response(cross, _square(misfit, eta) / problem.null_curvature)
 
 
-@jax.jit
+@jit
 def settle(problem: Nonlinear) -> tuple[Array, Response]:
     """The true null model, and its `response`."""
     count = problem.design.count

@@ -80,14 +80,14 @@ class Problem(Record):
         term, size, null = self.term, self.size(b)[..., None], self.response.total
         costs = 2 * term.value(b, lam).sum(-1, keepdims=True) + null * self.rough_gap
         slope = lam * self.columns.factor * self.columns.scale
-        # On collinear data b is large, and so is `size`. The penalty's slope is a firmer yardstick.
-        most = jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.55, 1e-4))
-        for_gap = slope * jnp.minimum(0.3 * limits.tol * ratio(null, costs, 1), most)
-        # With an L2 weight, a column adds its squared descent over that weight to the gap.
+        for_gap = 0.3 * limits.tol * slope * ratio(null, costs, 1)
+        # With an L2 weight, a column adds at most its squared descent over that weight to the gap.
         l2 = 0.0 if isinstance(term, CurvedTerm) else term.levels(lam)[1]
         smooth = jnp.where(l2 > 0, root(0.3 * limits.tol * null * l2 / b.shape[-1]), jnp.inf)
         for_gap = jnp.where(l2 > 1e-12, jnp.maximum(for_gap, smooth), for_gap)
-        for_gap = jnp.where(term.kinked(lam), for_gap, smooth)
+        # On collinear data b is large, and so is `size`. The penalty's slope is a firmer yardstick.
+        most = slope * jnp.where(limits.accuracy > 0, 1e-4, min(eps(b) ** 0.55, 1e-4))
+        for_gap = jnp.where(term.kinked(lam), jnp.minimum(for_gap, most), smooth)
         asked = jnp.maximum(limits.accuracy, eps(b) ** 0.82) * size
         return jnp.maximum(jnp.minimum(asked, for_gap), self.noise(b)[..., None])
 

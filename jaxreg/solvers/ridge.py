@@ -15,6 +15,7 @@ from jax import Array
 from jaxreg.base import devices
 from jaxreg.base.control import when
 from jaxreg.base.numerics import dot, eps, inner, ratio, root, symmetric, take
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Moments, Response, Rows
 from jaxreg.design.training import Scaling, Training
@@ -129,7 +130,7 @@ def solve(design: Rows | Moments, spectrum: Spectrum, l2: Array, rhs: Array) -> 
     return x + dot(own - inner(x, overlap), free.inverse)
 
 
-@jax.jit
+@jit
 def _free_columns(rows: Rows, scaling: Scaling) -> FreeColumns:
     index = scaling.columns.free
     assert index is not None
@@ -157,7 +158,7 @@ def _penalized(rows: Rows, free: FreeColumns | None) -> Array:
     return rows.dense() if free is None else free.remove(rows.dense().T).T
 
 
-@partial(jax.jit, static_argnames="final")
+@partial(jit, static_argnames="final")
 def _by_eigh(
     design: Rows | Moments,
     response: Response,
@@ -192,7 +193,7 @@ def _by_eigh(
     return Spectrum(values, vectors, projection, stretch, free), doubtful
 
 
-@jax.jit
+@jit
 def _by_svd(rows: Rows, response: Response, scaling: Scaling, free: FreeColumns | None) -> Spectrum:
     (n, p), stretch = rows.shape, stretch_of(scaling)
     U, d, V = _svd(_penalized(rows, free), stretch, scaling.blur)

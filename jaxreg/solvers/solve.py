@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxreg.base.control import known, namespace, when
 from jaxreg.base.numerics import eps
+from jaxreg.base.programs import jit
 from jaxreg.design import support
 from jaxreg.design.forms import Moments
 from jaxreg.model.curvature import Curvature
@@ -74,7 +75,7 @@ def briefly(problem: Problem, lams: Array, limits: Limits, width: int) -> Soluti
     return sweep(stage, problem, lams, limits, origin(problem)).solution
 
 
-@jax.jit
+@jit
 def origin(problem: Problem) -> Point:
     """The fit of the unpenalized columns alone, and the least lambda at which it is optimal."""
     term, columns = problem.term, problem.columns
@@ -111,7 +112,7 @@ def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
     return jax.lax.map(one, (coef, lams))
 
 
-@jax.jit
+@jit
 def _counted(problem: Problem, lams: Array, coef: Array) -> Array:
     """The sizes of the supports, if all the columns that they use are independent, or else NaN."""
     rows: Any = problem.design
@@ -136,19 +137,19 @@ def _bend(problem: Problem, b: Array, lam: Array) -> Curvature:
     return bend if problem.penalty.convex else Curvature(jnp.zeros_like(b))
 
 
-@jax.jit
+@jit
 def _df(problem: Problem, lams: Array, coef: Array) -> Array:
     traces, bend = hat_traces(problem, lams, coef), jax.vmap(_bend, (None, 0, 0))
     shrunk = problem.term.support(coef, lams[:, None]) & (bend(problem, coef, lams).diagonal > 0)
     return jnp.where(shrunk.any(1), traces, jnp.round(traces))
 
 
-@jax.jit
+@jit
 def _guess(problem: Problem, init: Array, lams: Array) -> Point:
     return Point(problem.term.clip(init), lams[0])
 
 
-@jax.jit
+@jit
 def _closed_form(
     problem: Problem, spectrum: ridge.Spectrum, lams: Array, limits: Limits
 ) -> tuple[Solution, Array]:
@@ -160,7 +161,7 @@ def _closed_form(
     return solution, (certificate.gap > limits.tol) | (certificate.violation > eps(b) ** 0.5)
 
 
-@jax.jit
+@jit
 def polish(
     problem: Problem, lams: Array, limits: Limits, unsure: Array, rough: Solution
 ) -> Solution:

@@ -16,6 +16,7 @@ from jax import Array
 from jaxreg.base import progress
 from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.base.numerics import at, eps, ratio, take
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Rows
 from jaxreg.solvers.certificate import Certificate, certify
@@ -155,8 +156,8 @@ def _rounds(
     return end, going(end)
 
 
-_slice = jax.jit(_rounds)
-_slice_in_place = jax.jit(_rounds, donate_argnames="start")  # a wide path is dear to copy
+_slice = jit(_rounds)
+_slice_in_place = jit(_rounds, donate_argnames="start")  # a wide path is dear to copy
 
 
 def _enter(stage: Stage, now: Position) -> _State:
@@ -164,7 +165,7 @@ def _enter(stage: Stage, now: Position) -> _State:
     return _State(now, np.int32(0), namespace(floor).full_like(floor, stage.stride), floor)
 
 
-@partial(jax.jit, static_argnames="count")
+@partial(jit, static_argnames="count")
 def _begin(problem: Problem, point: Point, count: int) -> Position:
     unknown = jnp.full(count, jnp.nan, point.coef.dtype)
     coef = jnp.zeros((count, problem.width), unknown.dtype)

@@ -30,6 +30,27 @@ def test_working_sets_grow(shape):
     close(jaxreg.fit(X, y, jaxreg.Lasso(), path.lams[5]).coef, path.coef[5])
 
 
+def test_screening_in_float32_misses_no_column():
+    X, y = problem((55, 20_000), correlation=0.3)
+    plain = jaxreg.path(X, y, jaxreg.Lasso(), 30)
+    assert max(violation(X, y, fit) for fit in plain) < 1e-10
+    for scale in 1e-60, 1e60:  # beyond float32's range
+        close(jaxreg.path(X * scale, y, jaxreg.Lasso(), 30).coef * scale, plain.coef)
+    # Float32 cannot tell these apart, and they are more than a working set.
+    X[:, 1000:2000] = X[:, [np.abs(plain.coef[1]).argmax()]] + 1e-8 * X[:, 1000:2000]
+    assert max(violation(X, y, fit) for fit in jaxreg.path(X, y, jaxreg.Lasso(), 30)) < 1e-10
+
+
+def test_elastic_net_with_many_columns():
+    (X, y), folds, penalty = problem((640, 450)), np.arange(640) % 4, jaxreg.ElasticNet(0.5)
+    cv = jaxreg.cv(X, y, penalty, np.geomspace(1, 1e-3, 30), folds=folds)
+    assert cv.converged.all()
+    assert max(violation(X, y, fit) for fit in cv.path) < 1e-10
+    exact = jaxreg.path(X, y, penalty, cv.lams, sample_weight=folds > 0)
+    assert max(violation(X, y, fit, sample_weight=folds > 0) for fit in exact) < 1e-10
+    close(cv.fold_errors[0], np.mean((y - exact.predict(X).T)[:, folds == 0] ** 2, 1), 1e-5)
+
+
 @pytest.mark.parametrize("solver", ["auto", "homotopy"])
 def test_lasso_down_to_zero_on_wide_data(solver):
     X, y = problem(WIDE)
