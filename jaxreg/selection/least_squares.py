@@ -50,9 +50,8 @@ def reduce(job: Job) -> Reduced:
     training = training_set(job.data, moments.summarize(job.data, False))
     rows, room = training.design, int(training.scaling.rank_limit)
     assert isinstance(rows, Rows)
-    X, weight, centre, unit, y, blur = (
-        np.asarray(x) for x in (*vars(rows).values(), training.response.y, training.scaling.blur)
-    )
+    X, weight, centre, unit = map(np.asarray, (rows.X, rows.weight, rows.centre, rows.unit))
+    y, blur = np.asarray(training.response.y), np.asarray(training.scaling.blur)
     n, (height, p) = room + job.data.layout.intercept, X.shape
     R, size = np.empty((0, p + 1)), max(4 * p, 2**18 // p)
     for block in (slice(i, i + size) for i in range(0, height, size)):
