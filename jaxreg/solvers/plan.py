@@ -115,7 +115,8 @@ class Plan(Record):
             return self._matrix_free(p, count, finish)
         by_default = self.solver == "auto" and self.kind == "lasso"
         if self.solver != "homotopy" and not by_default:
-            if self.solver != "auto" or count < 10 or p > shape[0] or (self.cpu and p <= _FEW):
+            pays = not self.cpu or (p > _FEW and not self.curved)
+            if self.solver != "auto" or count < 10 or p > shape[0] or not pays:
                 return finish
             # Many products cost less than a factorization per lambda: thousands, on an accelerator.
             quick = _in_lanes(shape, count) if self.cpu else Stage(sprint, p, count, exact=True)

@@ -71,7 +71,10 @@ def blas_threads():
     return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
 
-def test_ctrl_c_waits_for_no_thread_and_stops_them_all():
+def test_ctrl_c_waits_for_no_thread_and_stops_them_all(request):
+    # A job that a shell put in the background would ignore the signal.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     release, started = threading.Event(), []
     in_threads([int, int])
     limits, before = blas_threads(), set(threading.enumerate())

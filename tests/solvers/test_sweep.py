@@ -41,6 +41,22 @@ def test_screening_in_float32_misses_no_column():
     assert max(violation(X, y, fit) for fit in jaxreg.path(X, y, jaxreg.Lasso(), 30)) < 1e-10
 
 
+@pytest.mark.parametrize(
+    ("penalty", "options"),
+    [
+        (jaxreg.GroupLasso(np.arange(450) // 3), {}),
+        slow(jaxreg.Bridge(1.5), {}),
+        slow(jaxreg.Ridge(), {"bounds": (-0.01, 0.1)}),
+        slow(jaxreg.ElasticNet(0.5), {"penalty_factor": np.arange(450) > 2, "bounds": (0, 1)}),
+    ],
+)
+def test_other_penalties_with_many_columns(penalty, options):
+    X, y = problem((640, 450))
+    path = jaxreg.path(X, y, penalty, np.geomspace(1, 0.03, 10), **options)
+    assert path.converged.all()
+    close(path.coef[-1], jaxreg.fit(X, y, penalty, 0.03, solver="newton", **options).coef, 1e-8)
+
+
 def test_elastic_net_with_many_columns():
     (X, y), folds, penalty = problem((640, 450)), np.arange(640) % 4, jaxreg.ElasticNet(0.5)
     cv = jaxreg.cv(X, y, penalty, np.geomspace(1, 1e-3, 30), folds=folds)
