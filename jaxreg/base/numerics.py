@@ -27,7 +27,7 @@ def symmetric(a: Array, b: Array, axis: int = 1) -> Array:
     If it is large, the blocks above the diagonal are mirrored and not computed.
     """
     size = a.shape[1 - axis]
-    count = 3 if size >= 256 and size * a.size >= 2**27 else 1
+    count = 3 if size * a.dtype.itemsize >= 2048 and size * a.size >= 2**27 else 1
     left, right = (jnp.array_split(x, count, 1 - axis) for x in (a, b))
 
     @functools.cache
