@@ -33,3 +33,8 @@ def test_df_where_every_class_is_all_but_certain():
 @pytest.mark.parametrize("seed", [3381, 3756])
 def test_cox_with_a_trace_of_ridge_and_extreme_weights(seed):
     assert not stress.fault(seed, "breslow", (20, 300), 0)
+
+
+@pytest.mark.parametrize("seed", [1075, 1751])
+def test_a_working_set_that_stalls_gives_way(seed):
+    assert stress.fault(seed, "gaussian", (20, 300), 0.3) is None

@@ -138,7 +138,8 @@ def _rounds(
             else:  # with no stops on the way, the columns of the failed answer are the progress
                 priority = priority.at[index].add(jnp.where(found.coef[0] != 0, jnp.inf, 0))
         hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure)
-        setbacks = jnp.where(hopeless, _PATIENCE, jnp.where(kept > 0, 0, setbacks + 1))
+        advanced = stored.any() | (point.lam < 0.999 * now.point.lam)  # stops can close up for ever
+        setbacks = jnp.where(hopeless, _PATIENCE, jnp.where(advanced, 0, setbacks + 1))
         stride = jnp.where(2 * kept > len(block), jnp.maximum(stride**2, stage.stride), stride)
         stride = jnp.where(kept > 0, stride, stride**0.25)
         now = Position(solution.replace(n_iter=n_iter), done, point, priority)
