@@ -87,9 +87,8 @@ class Rows(Record):
         # Cauchy-Schwarz, in the weights' norm. The second term is for products that underflow.
         slip = jnp.abs(r - size * rounded) + (len(self.weight) + 4) * eps(rounded) / 2 * jnp.abs(r)
         error = root(ratio(slip**2, self.weight).sum(-1)) * (1 + abs(self.centre * self.unit).max())
-        return found, error + 2 * len(self.weight) * float(single.tiny) * size[
-            :, 0
-        ] * self.unit.max()
+        underflow = 2 * len(self.weight) * float(single.tiny) * size[:, 0] * self.unit.max()
+        return found, error + underflow
 
     def times(self, b: Array) -> Array:
         """Z b."""

@@ -102,7 +102,7 @@ def _descend(land: Landscape, moves: Moves, optimizer: Any, steps: int) -> tuple
     blocks = cross_validation.fold_moments(job, land.scheme)
     land = land.replace(job=job.replace(plan=plan), blocks=blocks)
 
-    @jit
+    @jax.jit  # the package's `jit` would keep this closure for good
     def update(moves: Moves, state: Any, value: Array, slope: Moves, *context: Any) -> Any:
         extras = {"value": value, "grad": slope, "value_fn": lambda m: _objective(m, *context)[0]}
         change, state = optimizer.update(slope, state, moves, **extras)
