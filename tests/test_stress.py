@@ -38,3 +38,8 @@ def test_cox_with_a_trace_of_ridge_and_extreme_weights(seed):
 @pytest.mark.parametrize("seed", [1075, 1751])
 def test_a_working_set_that_stalls_gives_way(seed):
     assert stress.fault(seed, "gaussian", (20, 300), 0.3) is None
+
+
+@pytest.mark.slow
+def test_newton_steps_go_on_where_the_likelihood_is_all_but_flat():
+    assert stress.fault(4338, "multinomial", (20, 300), 0) is None

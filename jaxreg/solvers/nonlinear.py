@@ -1,10 +1,11 @@
 """The problem for any loss but plain least squares. It offers solvers what `Problem` does."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base.numerics import eps, root
 from jaxreg.base.tree import static
 from jaxreg.design.outputs import Local
 from jaxreg.model.losses import Family, Misfit
@@ -26,6 +27,7 @@ class Nonlinear(Problem):
         rest: the null model, whose coefficients are zero but for the intercepts.
         null_curvature: its curvature along a column of unit length.
         guessed: `rest` and `response` are only near the null model.
+        echo: a bound, up to 1, on how much of eta's rounding reaches a correlation.
     """
 
     design: Any
@@ -35,6 +37,7 @@ class Nonlinear(Problem):
     rest: Array
     null_curvature: Array
     guessed: bool = static()
+    echo: Any = None
 
     digits = 0.78  # a quick method that stalls can come close, and must not pass for exact
 
@@ -56,6 +59,14 @@ class Nonlinear(Problem):
     def rough_gap(self) -> bool:
         """Whether the gap is only of first order in the correlations."""
         return self.family.dual == 1
+
+    def size(self, b: Array) -> Array:
+        """A bound on the terms that are summed in a correlation at b."""
+        return super().size(b if self.echo is None else self.echo * b)
+
+    def near(self, b: Array) -> Self:
+        """With thresholds for the surroundings of one vector b, where the loss may be very flat."""
+        return self.replace(echo=jnp.clip(root(self.steepness(self.eta(b))), eps(b) ** 0.25, 1))
 
     def diagonal(self, b: Array) -> Array:
         """The Hessian's diagonal at one vector b, kept away from 0."""

@@ -54,21 +54,22 @@ def solve(
     def visit(b: Array) -> _Iterate:
         correlation, deviance = problem.residual(b)
         move = jnp.abs(problem.descent(b, correlation, lam))
-        solved = ~jnp.any(move > problem.goal(b, lam, limits))
+        solved = ~jnp.any(move > problem.near(b).goal(b, lam, limits))
         return _Iterate(b, correlation, deviance / 2 + term.value(b, lam).sum(), move.max(), solved)
 
     def step(state: tuple[_Iterate, Array, Array]) -> tuple[_Iterate, Array, Array]:
         now, damping, count = state
-        model, by = _model(problem, now, damping)
+        near = problem.near(now.b)
+        model, by = _model(near, now, damping)
         b = inner(model, Point(now.b * by, lam), lam[None], limits)[0][0]
         pull = (now.correlation + by * model.residual(b)[0]) / 2
         new, size = visit(b / by), problem.size(now.b)
         promise = jnp.sum((new.b - now.b) * pull + term.value(now.b, lam) - term.value(new.b, lam))
-        rounding = 8 * eps(b) * (jnp.abs(now.objective) + size * problem.size(0 * b))
+        rounding = 8 * eps(b) * (jnp.abs(now.objective) + near.size(now.b) * near.size(0 * b))
         kept = now.objective - new.objective >= jnp.maximum(promise, 0) / 10 - rounding
         kept &= new.solved | jnp.any(new.b != now.b) | (damping > 1)
         stalled = (promise <= rounding) & (new.violation > 0.9 * now.violation)
-        stalled &= (new.violation < 1000 * problem.noise(new.b)) | (damping > 1)
+        stalled &= (new.violation < 1000 * near.noise(new.b)) | (damping > 1)
         new = new.replace(solved=new.solved | stalled)
         less = damping * jnp.minimum(ratio(new.violation, now.violation), 0.25)
         least = jnp.maximum(problem.steepness(problem.eta(now.b)) / 8, ratio(now.violation, size))
@@ -92,7 +93,8 @@ def _model(problem: Nonlinear, now: _Iterate, damping: Array) -> tuple[Problem, 
     local = problem.hessian(now.b).replace(damping=damping * problem.null_curvature)
     # Only coordinate descent, for concave penalties, needs a strict limit on each column's length.
     square = problem.steepness(local.eta) if problem.penalty.convex else local.diagonal().max()
-    by = power_of_two(jnp.sqrt(jnp.maximum(square, 1)))
+    least = jnp.minimum(problem.echo + damping, 1) if problem.penalty.convex else 1
+    by = power_of_two(jnp.sqrt(jnp.maximum(square, least)))
     local = local.replace(design=local.design.shrunk(by))
     design: Any = Moments(local.gram()) if problem.width <= 512 else local
     response = problem.response.replace(cross=now.correlation / by + design.curvature(now.b * by))
