@@ -10,7 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import dot, root, symmetric, take
+from jaxreg.base.numerics import apart, dot, root, symmetric, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import weighted_gram
@@ -24,6 +24,12 @@ class Split(Record):
     centring: Array
     test: Any
     test_weight: Array
+
+    def spread(self, x: Array, n: int) -> Array:
+        """The transpose of `centred`'s first part: from x (r, T) to all n rows."""
+        x = x * root(self.weight)[:, None]
+        x -= self.centring[:, None] * x.sum(0)
+        return jnp.zeros((n, x.shape[1]), x.dtype).at[self.train].add(x)
 
     def centred(self, Y: Array) -> tuple[Array, Array]:
         """The training rows of Y times the weights' roots, and its test rows, less the mean."""
@@ -55,14 +61,19 @@ class Kernels(Record):
         mean = dot(split.centring, seen)
         return (seen - mean) * roots[:, None], take(across, split.test) - mean
 
+    def times(self, split: Split, stretch: Array, x: Array) -> tuple[Array, Array]:
+        """Their products with x (r, T), in a form that is quick to differentiate in the stretch."""
+        n = len(self.Z)
+        by_band = dot(self.kernels.reshape(-1, n), split.spread(x, n))
+        return split.centred(dot(stretch, by_band.reshape(len(stretch), -1)).reshape(n, -1))
+
     def right_side(self, split: Split, stretch: Array, seen: Array) -> Array:
         """c (r, T), from the training part of `Split.centred`."""
         return seen
 
     def coefficients(self, split: Split, stretch: Array, x: Array) -> Array:
         """Those of Z (T, p), from solutions x (r, T) on all rows."""
-        x = x.T * root(split.weight)
-        return dot(x - x.sum(1, keepdims=True) * split.centring, self.Z) * take(stretch, self.band)
+        return dot(apart(split.spread(x, len(self.Z)).T), self.Z) * take(stretch, self.band)
 
 
 class Grams(Record):
@@ -83,10 +94,15 @@ class Grams(Record):
         roots = take(root(stretch), self.band)
         return self.gram * roots * roots[:, None], (take(self.Z, split.test) - self.mean) * roots
 
+    def times(self, split: Split, stretch: Array, x: Array) -> tuple[Array, Array]:
+        """Their products with x (r, T)."""
+        roots = take(root(stretch), self.band)[:, None]
+        held = take(self.Z, split.test) - self.mean
+        return roots * dot(self.gram, roots * x), dot(held, roots * x)
+
     def right_side(self, split: Split, stretch: Array, seen: Array) -> Array:
         """c (r, T), from the training part of `Split.centred`."""
-        spread = jnp.zeros((len(self.Z), seen.shape[1]), seen.dtype)
-        spread = spread.at[split.train].add(seen * root(split.weight)[:, None])
+        spread = split.spread(seen, len(self.Z))
         return (dot(spread.T, self.Z) * take(root(stretch), self.band)).T
 
     def coefficients(self, split: Split, stretch: Array, x: Array) -> Array:

@@ -14,7 +14,8 @@ from jaxreg.base.programs import jit
 from jaxreg.design.bands import Decomposed, Form, Grams, Kernels, Split, decompose, kernel
 from jaxreg.design.forms import Rows
 from jaxreg.selection import paths
-from jaxreg.selection.band_search import Choice, Landscape, choose, runs
+from jaxreg.selection.band_errors import Landscape, runs
+from jaxreg.selection.band_search import Choice, choose
 from jaxreg.selection.cross_validation import pooled
 from jaxreg.selection.model import Job, Model, prepare
 from jaxreg.selection.scheme import Scheme
@@ -22,13 +23,14 @@ from jaxreg.solvers import ridge
 from jaxreg.solvers.certificate import certify
 from jaxreg.solvers.problem import Solution
 
+_Fit = tuple[paths.Estimates, paths.Overall]
+
 
 def cross_validate(job: Job, scheme: Scheme, band: Any, search: int, seed: int) -> tuple[Any, ...]:
     """The lambdas (T, B), the errors (T, K), their means and standard errors, and the fit."""
     band, given = known(band), job.lams
-    job = job.replace(plan=job.plan.replace(solver="fista"), lams=np.ones(1, job.data.y.dtype))
-    model = prepare(job.replace(count=1), job.data.weight)  # which now decomposes nothing
-    Z, Y, variance, spread = map(known, _standardized(model.as_rows()))
+    Z, Y, variance, spread = _standardized(job)
+    Z, variance, spread = map(known, (Z, variance, spread))
     traces = np.bincount(band, spread)
     whole = _form(Z, band, len(traces))
     splits = [_split(job, scheme, k) for k in range(len(scheme.folds))]
@@ -41,14 +43,14 @@ def cross_validate(job: Job, scheme: Scheme, band: Any, search: int, seed: int) 
     progress.reach(0.85)
     errors = (choice.errors * variance).T
     error, se = pooled(scheme, job.data.weight, errors[..., None])
-    fit = _fit(model, whole, Y * np.sqrt(variance)[:, None], choice)
+    fit = _fit(job, whole, Y, variance, choice)
     lams = choice.lam[:, None] / choice.stretches[choice.candidate]
-    return lams, errors, error[:, 0], se[:, 0], fit, paths.overall(model, criteria=False)
+    return lams, errors, error[:, 0], se[:, 0], *fit
 
 
-def _fit(model: Model, whole: Form, Y: np.ndarray, choice: Choice) -> paths.Estimates:
+def _fit(job: Job, whole: Form, Y: Array, variance: np.ndarray, choice: Choice) -> _Fit:
     """Each target's fit on all rows, with its certificate."""
-    split = _split(model.job, None, 0)
+    split = _split(job, None, 0)
     form, used, dtype = whole.on(split), np.unique(choice.candidate), Y.dtype
     stretches, lam = choice.stretches.astype(dtype), choice.lam.astype(dtype)
     coef, df = np.empty((len(Y), whole.Z.shape[1]), dtype), np.empty(len(Y), dtype)
@@ -57,13 +59,12 @@ def _fit(model: Model, whole: Form, Y: np.ndarray, choice: Choice) -> paths.Esti
         stretch, targets = stretches[used[i]], np.flatnonzero(choice.candidate == used[i])
         parts = decompose(form, split, stretch)
         for some in targets[runs(len(targets), len(Y))]:
-            coef[some], df[some] = _solved(form, split, stretch, parts, lam[some], Y[some].T)
+            own = known(Y)[some].T * np.sqrt(variance[some])
+            coef[some], df[some] = _solved(form, split, stretch, parts, lam[some], own)
 
     each(group, len(used), traced=False)
-    job, fields = model.job, (coef, df, lam, stretches[choice.candidate])
-    plan = job.plan.replace(traced=True, room=job.plan.room // 8)
-    fields = fields if job.data.targets else pick(fields, 0)
-    return _certified(model.replace(job=job.replace(plan=plan)), whole.band, fields)
+    fields = coef, df, lam, stretches[choice.candidate]
+    return _certified(job, whole.band, fields if job.data.targets else pick(fields, 0))
 
 
 def _form(Z: np.ndarray, band: np.ndarray, count: int) -> Form:
@@ -89,9 +90,17 @@ def _split(job: Job, scheme: Scheme | None, k: int) -> Split:
     return Split(train, share, share * job.data.layout.intercept, test, held / (held.sum() or 1))
 
 
+def _model(job: Job) -> Model:
+    """That of all rows, with nothing decomposed. Under `jit`, only what is used gets computed."""
+    plan = job.plan.replace(solver="fista", traced=True, room=job.plan.room // 8)
+    job = job.replace(plan=plan, lams=jnp.ones(1, job.data.y.dtype), count=1)
+    return prepare(job, job.data.weight)
+
+
 @jit
-def _standardized(model: Model) -> tuple[Array, ...]:
+def _standardized(job: Job) -> tuple[Array, ...]:
     """Z as the penalty sees it, the targets at unit variance, and the variances of both."""
+    model = _model(job).as_rows()
     rows, response = model.problem.design, model.problem.response
     assert isinstance(rows, Rows)
     Z = rows.unweighted() * ridge.stretch_of(model.training.scaling)
@@ -109,7 +118,7 @@ def _solved(
 
 
 @jit
-def _certified(model: Model, band: Array, fields: Any) -> paths.Estimates:
+def _certified(job: Job, band: Array, fields: Any) -> _Fit:
     def one(model: Model, coef: Array, df: Array, lam: Array, stretch: Array) -> paths.Estimates:
         b, problem = (coef * ridge.stretch_of(model.training.scaling))[None], model.problem
         columns = problem.columns.replace(factor=problem.columns.factor / stretch[band])
@@ -117,4 +126,5 @@ def _certified(model: Model, band: Array, fields: Any) -> paths.Estimates:
         solution = Solution(b, found.rss, found.gap, jnp.zeros(1, jnp.int32), df[None])
         return paths.report(model.with_lams(lam[None]), solution)
 
-    return model.per_target(one, *fields)
+    model = _model(job)
+    return model.per_target(one, *fields), paths.overall(model, criteria=False)

@@ -9,12 +9,17 @@ from tests.truth import close, problem, ridge, slow
 
 
 @pytest.mark.parametrize(
-    ("shape", "intercept"),
-    [((40, 9), True), ((40, 60), True), slow((40, 9), False), slow((40, 60), False)],
+    ("shape", "intercept", "targets"),
+    [
+        ((40, 9), True, 3),
+        ((40, 60), True, 200),  # enough to share each lambda's matrix
+        slow((40, 9), False, 200),
+        slow((40, 60), False, 3),
+    ],
 )
-def test_fits_and_errors_are_those_of_ridge_at_the_reported_lambdas(shape, intercept):
+def test_fits_and_errors_are_those_of_ridge_at_the_reported_lambdas(shape, intercept, targets):
     (X, Y), w, band = (
-        problem(shape, targets=(3,)),
+        problem(shape, targets=(targets,)),
         1.0 + np.arange(40) % 3,
         np.arange(shape[1]) // 3 % 3,
     )
@@ -30,7 +35,7 @@ def test_fits_and_errors_are_those_of_ridge_at_the_reported_lambdas(shape, inter
             error = np.average((y - X @ b - b0)[test] ** 2, weights=w[test])
             close(found.fold_errors[k, t], error, 1e-3)  # the search is in float32
     assert found.select().converged.all()
-    assert found.to_frame().shape == (9, 4)
+    assert found.to_frame().shape == (3 * targets, 4)
 
 
 def test_each_target_shrinks_away_its_bands_of_noise():
