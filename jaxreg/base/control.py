@@ -116,7 +116,8 @@ def in_lanes[T](fn: Callable[..., T], heavy: Any, *light: Any) -> T:
         axes = jax.tree.map(lambda moving: 0 if moving else None, tuple(batched))
         pairs = list(zip(jax.tree.leaves(args[0]), jax.tree.leaves(batched[0]), strict=True))
         entries = max(x.size // size if moving else x.size for x, moving in pairs)
-        budget = 2**16 if jax.default_backend() == "cpu" else 2**26
+        on_cpu = min(max(16 * entries, 2**16), 2**19)  # within its caches, and worth a thread
+        budget = on_cpu if jax.default_backend() == "cpu" else 2**26
         batch = max(1, budget // entries) if any(moving for _, moving in pairs) else size
 
         def lanes(*args: Any) -> T:
