@@ -38,7 +38,7 @@ class Picked(Record):
     def gather(self, r: Array) -> Array:
         """The transpose of `predict`."""
         # As columns: on a CPU, a few long float32 rows take up to three times as long.
-        found = dot(self.Z, apart(r.reshape(-1, r.shape[-1]).T)).T
+        found = apart(dot(self.Z, apart(r.reshape(-1, r.shape[-1]).T))).T
         return self._own(found.reshape(*r.shape[:-1], -1)).sum(-2)
 
     def take(self, index: Array) -> Picked:

@@ -65,9 +65,8 @@ class Factorized(Record):
 
     def trace(self) -> Array:
         """That of the hat matrix."""
-        identity = jnp.eye(len(self.factor), dtype=self.factor.dtype)
-        half = solve_triangular(self.factor, identity, lower=True)
-        return jnp.sum(1 - jnp.sum(half * (half if self.rows else self.added.times(half)), 0))
+        half = _inverse(self.factor)
+        return len(half) - (jnp.sum(half**2) if self.rows else self.added.energy(half))
 
 
 class Unfactorized(Record):
@@ -222,6 +221,18 @@ def _lone_cholesky(matrix: Array) -> Array:
         return put(upper, j, jnp.where(jnp.arange(len(row)) >= j, row / jnp.sqrt(at(row, j)), 0))
 
     return jax.lax.fori_loop(0, len(matrix), next_row, jnp.zeros_like(matrix)).T
+
+
+def _inverse(factor: Array) -> Array:
+    """That of a lower triangle. A large one goes in strips, which skip half the work as zeros."""
+    size = len(factor)
+    width = size if size < 256 else -(-size // 3)
+
+    def strip(j: int) -> Array:
+        identity = jnp.eye(size - j, min(width, size - j), dtype=factor.dtype)
+        return jnp.pad(solve_triangular(factor[j:, j:], identity, lower=True).T, ((0, 0), (j, 0)))
+
+    return jnp.concatenate([strip(j) for j in range(0, size, width)]).T
 
 
 def _cho_solve(factor: Array, rhs: Array) -> Array:

@@ -15,9 +15,13 @@ class Partition(Record):
 
     ids: Array
 
+    def sums(self, x: Array) -> Array:
+        """For each group, the sum of its rows of x (p, ...)."""
+        return jax.ops.segment_sum(x, self.ids, len(self.ids))
+
     def total(self, x: Array) -> Array:
         """For each entry of x (..., p), the sum over its group."""
-        return take(jax.ops.segment_sum(x.T, self.ids, len(self.ids)), self.ids).T
+        return take(self.sums(x.T), self.ids).T
 
     def take(self, index: Array) -> Partition:
         """Some of the columns."""
@@ -55,6 +59,13 @@ class Curvature(Record):
             return self.diagonal * x
         flat = self._flat
         return self.diagonal * x - flat * self.groups.total(flat * x)
+
+    def energy(self, x: Array) -> Array:
+        """The sum of the quadratic forms of the rows of x (m, p)."""
+        whole = jnp.sum(self.diagonal * jnp.sum(x**2, 0))
+        if self.groups is None:
+            return whole
+        return whole - jnp.sum(self.groups.sums((self._flat * x).T) ** 2)
 
     def matrix(self) -> Array:
         """The whole matrix."""

@@ -17,7 +17,6 @@ from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Point, Problem
 
 _CHECK_EVERY = 10
-_SPRINT = 3000  # iterations
 
 
 class _Iterate(Record):
@@ -33,42 +32,21 @@ class _Iterate(Record):
 
 def ista(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
     """The coefficients at lams (B,), and the iterations that each took."""
-    return _block(problem, start, lams, limits, _certified, accelerate=False)
+    return _block(problem, start, lams, limits, accelerate=False)
 
 
 def fista(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
     """As `ista`, with momentum."""
-    return _block(problem, start, lams, limits, _certified, accelerate=True)
-
-
-def sprint(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
-    """FISTA to rounding error, or NaN where that does not come soon: a surer method follows it."""
-    limits = limits.replace(max_iter=jnp.minimum(limits.max_iter, _SPRINT))
-    b, n_iter = _block(problem, start, lams, limits, _optimal, accelerate=True)
-    return jnp.where(_optimal(problem, b, lams, limits)[:, None], b, jnp.nan), n_iter
-
-
-def _certified(problem: Problem, b: Array, lams: Array, limits: Limits) -> Array:
-    return ~(certify(problem, b, lams).gap > limits.tol / 2)
-
-
-def _optimal(problem: Problem, b: Array, lams: Array, limits: Limits) -> Array:
-    descent = problem.descent(b, problem.residual(b)[0], lams[:, None])
-    return ~jnp.any(jnp.abs(descent) > problem.goal(b, lams[:, None], limits), 1)
+    return _block(problem, start, lams, limits, accelerate=True)
 
 
 def _block(
-    problem: Problem,
-    start: Point,
-    lams: Array,
-    limits: Limits,
-    solved: Callable[[Problem, Array, Array, Limits], Array],
-    accelerate: bool,
+    problem: Problem, start: Point, lams: Array, limits: Limits, accelerate: bool
 ) -> tuple[Array, Array]:
     b, n_iter, _ = descend(
         descent=lambda b: problem.residual(b)[0],
         prox=lambda v, step: problem.term.prox(v, step, lams[:, None]),
-        solved=lambda b, _: solved(problem, b, lams, limits),
+        solved=lambda b, _: ~(certify(problem, b, lams).gap > limits.tol / 2),
         x=jnp.broadcast_to(start.coef, (len(lams), problem.width)),
         max_iter=limits.max_iter,
         accelerate=accelerate,

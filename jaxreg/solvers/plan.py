@@ -8,7 +8,8 @@ from jaxreg.base.tree import Record, static
 from jaxreg.design.data import Data
 from jaxreg.design.support import DIRECT
 from jaxreg.solvers import curved, proximal_newton
-from jaxreg.solvers.fista import fista, ista, sprint
+from jaxreg.solvers.admm import LANES, admm
+from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.matrix_free import matrix_free
 from jaxreg.solvers.newton import fallback, newton
@@ -68,9 +69,9 @@ class Plan(Record):
         most = min(n, MOST_MOMENTS) if self.sparse else n
         return self.gaussian and p <= most and (count > 1 or p <= 512 or self.dense)
 
-    def iterates(self, n: int, p: int) -> bool:
+    def iterates(self, shape: tuple[int, int], count: int) -> bool:
         """Whether the first method gains digits gradually, so that asking for fewer is quicker."""
-        return self.sparse or not self.gaussian or (self.kind == "elastic" and _FEW < p <= n)
+        return self.sparse or not self.gaussian or self._by_admm(shape, count)
 
     def screens(self, data: Data) -> bool:
         """Whether to check the columns outside a working set in float32, which is quicker."""
@@ -115,17 +116,33 @@ class Plan(Record):
             return self._matrix_free(p, count, finish)
         by_default = self.solver == "auto" and self.kind == "lasso"
         if self.solver != "homotopy" and not by_default:
-            pays = not self.cpu or (p > _FEW and not self.curved)
-            if self.solver != "auto" or count < 10 or p > shape[0] or not pays:
-                return finish
-            # Many products cost less than a factorization per lambda: thousands, on an accelerator.
-            quick = _in_lanes(shape, count) if self.cpu else Stage(sprint, p, count, exact=True)
-            return [quick, *finish]
+            return self._admm(shape, count, finish) if self._by_admm(shape, count) else finish
         most = p if 3 * p <= 4 * _snug(shape) else _snug(shape)
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}
         if self.traced:  # a fallback is then compiled whether it is needed or not
             finish = [finish[-1].replace(method=fallback)]
         return ladder(homotopy, most, count, 0, **flags) + finish
+
+    def _by_admm(self, shape: tuple[int, int], count: int) -> bool:
+        """Whether many products cost less than a factorization or more for each lambda."""
+        if self.solver != "auto" or count < 10 or self.kind in ("lasso", "concave"):
+            return False
+        n, p = shape
+        dear = not self.cpu or (p > _FEW and not self.curved)
+        return not self.sparse and (self.kind == "groups" or (dear and p <= n))
+
+    def _admm(self, shape: tuple[int, int], count: int, sure: list[Stage]) -> list[Stage]:
+        n, p = shape
+
+        def quick(width: int) -> Stage:
+            if width == p:
+                return Stage(admm, p, LANES * -(-count // LANES), exact=True)
+            return Stage(admm, width, LANES, 0.9, exact=True, on_moments=width <= n)
+
+        stages = self._quick_first([quick(stage.width) for stage in sure], sure)
+        if self.kind == "elastic" and self.cpu and not self.traced and 768 < p <= sure[0].width:
+            stages.insert(0, Stage(newton, p // 4, 10, 0.9, exact=True))  # while few are in use
+        return stages
 
     def _nonlinear(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """At each width, the quick method where it applies, and then the sure one."""

@@ -6,6 +6,7 @@ lane uses or wants, factorizes, and iterates. It may give up, so a surer method 
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +15,9 @@ from jax import Array
 from jaxreg.base.numerics import at, dot, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
+from jaxreg.design.outputs import Local, in_float32
 from jaxreg.model.curvature import Curvature
 from jaxreg.solvers import lbfgs, newton
-from jaxreg.solvers.nearby import Nearby, nearby
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Method, Point, Problem
 
@@ -27,7 +28,9 @@ _DOUBT = 0.1  # curvature added to a column that the lanes do not use, relative 
 class _Lanes(Record):
     """The lanes (B, P) between rounds."""
 
-    near: Nearby
+    b: Array
+    eta: Array
+    correlation: Array
     unsolved: Array
     rounds: Array
     count: Array
@@ -42,6 +45,7 @@ def quasi_newton(lanes: int) -> Method:
 def _path(
     lanes: int, problem: Problem, start: Point, lams: Array, limits: Limits
 ) -> tuple[Array, Array]:
+    assert isinstance(problem, Nonlinear)
     term = problem.term
 
     def advance(
@@ -52,48 +56,49 @@ def _path(
         ahead = jnp.where(ahead < 2 * lanes, ahead, 0)
         guess = newton.extrapolated(term, older.coef, last.coef, ahead, lam)
         found = _rounds(problem, guess, lam, limits, going)
-        older, last = (Point(found.near.b[i], lam[i, 0]) for i in (-2, -1))
-        return (older, last, ~found.unsolved.any()), (found.near.b, found.count)
+        older, last = (Point(found.b[i], lam[i, 0]) for i in (-2, -1))
+        return (older, last, ~found.unsolved.any()), (found.b, found.count)
 
     history = start, start, jnp.array(True)
     b, n_iter = jax.lax.scan(advance, history, lams.reshape(-1, lanes, 1))[1]
     return b.reshape(len(lams), -1), n_iter.ravel()
 
 
-def _rounds(problem: Problem, b: Array, lam: Array, limits: Limits, going: Array) -> _Lanes:
+def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Array) -> _Lanes:
     term = problem.term
-    # Where only differences between outputs count, the Hessian is flat along their sum.
-    relative = isinstance(problem, Nonlinear) and problem.family.relative
 
-    def measure(b: Array) -> tuple[Nearby, Array]:
-        near = nearby(problem, b)
-        small = jnp.abs(term.descent(b, near.correlation, lam)) <= problem.goal(b, lam, limits)
-        return near, ~small.all(1)
+    def measure(b: Array) -> tuple[Array, Array, Array, Array]:
+        eta = problem.eta(b)
+        correlation = problem.design.gather(problem.misfit.residual(eta))
+        small = jnp.abs(term.descent(b, correlation, lam)) <= problem.goal(b, lam, limits)
+        return b, eta, correlation, ~small.all(1)
 
     def round_(now: _Lanes) -> _Lanes:
-        near, share = now.near, now.unsolved.astype(b.dtype) / now.unsolved.sum(dtype=b.dtype)
-        move = jnp.abs(term.descent(near.b, near.correlation, lam))
-        move, moving = jnp.where(now.unsolved[:, None], move, 0), term.support(near.b, lam)
-        used = jnp.any(moving | (near.b != 0), 0)
+        share = now.unsolved.astype(b.dtype) / now.unsolved.sum(dtype=b.dtype)
+        move = jnp.abs(term.descent(now.b, now.correlation, lam))
+        move, moving = jnp.where(now.unsolved[:, None], move, 0), term.support(now.b, lam)
+        used = jnp.any(moving | (now.b != 0), 0)
         keenness = jnp.where(used, 0, move.max(0))
         bar = at(-jnp.sort(-keenness), jnp.minimum(10 + 3 * used.sum() // 10, len(used) - 1))
         joining = (keenness > 0) & (keenness >= bar)
 
-        hessian, steepness = near.hessian(problem, share)
+        eta = jnp.sum(share[:, None, None] * now.eta, 0)
+        hessian = Local(problem.design, problem.misfit, eta, rough=True)
         doubt = _DOUBT * (1 - dot(share, jnp.where(moving, 1, 0.7 * (move > 0)).astype(b.dtype)))
-        bend = Curvature(term.levels(dot(share, lam))[1] + (doubt + 0.02 * relative) * steepness)
+        doubt += 0.02 * problem.family.relative  # its Hessian is flat along the outputs' sum
+        bend = Curvature(term.levels(dot(share, lam))[1] + doubt * problem.steepness(eta))
         early = move.max() * jnp.where(joining.any() & (now.rounds == 0), 0.1, 1e-6)
-        goal = jnp.maximum(problem.goal(near.b, lam, limits) * 0.9, early)
+        goal = jnp.maximum(problem.goal(now.b, lam, limits) * 0.9, early)
         goal = jnp.where(now.unsolved[:, None], goal, jnp.inf)
         budget = jnp.minimum(_ROUND, limits.max_iter - now.count.max())
 
         def iterate(face: support.Factorized) -> tuple[Array, Array]:
             part = problem.take(face.index, as_moments=False)
-            correlate = near.correlate(problem, face.index)
-            b, correlation, aim = (take(x, face.index, 1) for x in (near.b, near.correlation, goal))
+            correlate = _correlations(problem, now, face.index)
+            b, correlation, aim = (take(x, face.index, 1) for x in (now.b, now.correlation, goal))
             b, guess = jnp.where(face.used, b, 0), lbfgs.Face(face.used, face.solve, (0.05, 4))
             found = lbfgs.iterate(part.term, correlate, guess, b, correlation, lam, aim, budget)
-            return near.b.at[:, face.index].set(found.b, mode="drop"), found.count
+            return now.b.at[:, face.index].set(found.b, mode="drop"), found.count
 
         moved, count = support.factorized(hessian, used | joining, bend, iterate, spacing=1.5)
         return _Lanes(*measure(moved), now.rounds + 1, now.count + now.unsolved * count)
@@ -104,3 +109,16 @@ def _rounds(problem: Problem, b: Array, lam: Array, limits: Limits, going: Array
 
     first = _Lanes(*measure(b), jnp.int32(0), jnp.zeros(len(b), jnp.int32))
     return jax.lax.while_loop(unfinished, round_, first)
+
+
+def _correlations(problem: Nonlinear, now: _Lanes, index: Array) -> Callable[[Array], Array]:
+    """Those of the entries `index`, as a function of them. Only the change is in float32."""
+    design, misfit = in_float32(problem.design, index), problem.misfit
+    start = jnp.where(index < problem.width, take(now.b, index, 1), 0)
+    first, r = take(now.correlation, index, 1), misfit.residual(now.eta)
+
+    def correlate(b: Array) -> Array:
+        eta = now.eta + design.predict((b - start).astype(jnp.float32))
+        return first + design.gather((misfit.residual(eta) - r).astype(jnp.float32))
+
+    return correlate

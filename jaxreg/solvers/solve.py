@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxreg.base.control import known, namespace, when
+from jaxreg.base.control import each, is_tracer, known, namespace, pick, when
 from jaxreg.base.numerics import eps
 from jaxreg.base.programs import jit
 from jaxreg.design import support
@@ -98,7 +99,18 @@ def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Arr
         solution = solution.replace(df=_counted(problem, lams, solution.coef))
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
-    return when(missing, lambda _: _df(problem, lams, solution.coef), solution.df)
+
+    def computed(_: Array) -> Array:
+        coef = solution.coef
+        if is_tracer(coef) or len(lams) * min(problem.design.shape) ** 3 < 2**28:
+            return _df(problem, lams, coef)
+        parts = np.resize(np.arange(len(lams)), (-(-len(lams) // 5), min(len(lams), 5)))
+        found = each(
+            lambda i: _df(problem, *pick((lams, coef), parts[i])), len(parts), traced=False
+        )
+        return found.ravel()[: len(lams)]
+
+    return when(missing, computed, solution.df)
 
 
 def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
@@ -109,7 +121,8 @@ def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
         b, lam = row
         return support.hat_trace(problem.hessian(b), problem.active(b, lam), _bend(problem, b, lam))
 
-    return jax.lax.map(one, (coef, lams))
+    small = isinstance(problem.design, Moments) and problem.width <= 128
+    return jax.lax.map(one, (coef, lams), batch_size=len(lams) if small else None)
 
 
 @jit

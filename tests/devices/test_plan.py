@@ -40,7 +40,7 @@ def test_cross_validation(penalty, shape, options, by_both_plans):
         assert np.array_equal(cv.path.coef == 0.2, expected.path.coef == 0.2)
 
 
-def test_newton_finishes_what_fista_cannot(by_both_plans):
+def test_newton_finishes_what_admm_cannot(by_both_plans):
     X, y = problem(correlation=0.99999)
     lams = np.geomspace(1, 1e-9, 100)
     _, path = by_both_plans(lambda: jaxreg.path(X, y, ElasticNet(), lams))
