@@ -20,6 +20,7 @@ KINDS = [
     *itertools.product(families.LOSSES.keys() - {"efron"}, SHAPES[:2], MIXES),
 ]
 KINDS.sort()
+KINDS += [("gaussian", shape, "groups") for shape in SHAPES]
 
 
 def draw(seed, name, shape):
@@ -53,6 +54,10 @@ def draw(seed, name, shape):
     return X.astype(np.float32 if single else float), y, weight
 
 
+def groups(p):
+    return np.arange(p) // 3
+
+
 def breach(name, mix, X, y, weight, fit):
     """The worst breach, as a multiple of what a millionth of y and rounding allow."""
     eps, w = np.finfo(X.dtype).eps, weight / weight.sum()
@@ -67,8 +72,14 @@ def breach(name, mix, X, y, weight, fit):
     else:
         pull, size = families.loss(name, y, eta.astype(float), w)[1], 1
     slope, c = (Z[:, live] / sd[live]).T @ pull, (b.T * sd).T[live]
-    slope, l1 = slope - fit.lam * (1 - mix) * c, fit.lam * mix
-    excess = np.where(c == 0, np.abs(slope) - l1, np.abs(slope - l1 * np.sign(c)))
+    if mix == "groups":
+        ids, mix = groups(len(sd)), 1
+        same, l1 = ids[live, None] == ids[live], fit.lam * np.sqrt(np.bincount(ids))[ids[live]]
+        length = np.maximum(np.sqrt(same @ (c + slope) ** 2), l1)
+        excess = np.abs(slope - (c + slope) * l1 / length)  # the move of a proximal step
+    else:
+        slope, l1 = slope - fit.lam * (1 - mix) * c, fit.lam * mix
+        excess = np.where(c == 0, np.abs(slope) - l1, np.abs(slope - l1 * np.sign(c)))
     rounding = eps * (np.abs(X).max(0) @ np.abs(b) + np.abs(fit.intercept)).max()
     rounding = 20 * rounding * (1 + np.max(y) * (name == "poisson")) + 20 * eps * fit.lam * mix
     return max(excess.max(initial=0), np.abs(pull.sum(0)).max()) / (1e-6 * size + rounding + 1e-300)
@@ -78,9 +89,10 @@ def fault(seed, name, shape, mix):
     """What is wrong with a problem's path, if anything."""
     X, y, weight = draw(seed, name, shape)
     loss = families.LOSSES.get(name, name)
+    penalty = jaxreg.GroupLasso(groups(shape[1])) if mix == "groups" else MIXES[mix]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jaxreg.ConvergenceWarning)
-        path = jaxreg.path(X, y, MIXES[mix], 20, loss=loss, sample_weight=weight)
+        path = jaxreg.path(X, y, penalty, 20, loss=loss, sample_weight=weight)
     if not all(np.isfinite(x).all() for x in (path.coef, path.intercept, path.df, path.deviance)):
         return "not finite"
     if not path.converged.all():

@@ -9,10 +9,23 @@ from tests import stress
 OPTIMIZED = True  # compiled as for users
 
 
-@pytest.mark.parametrize("mix", stress.MIXES)
+@pytest.mark.parametrize("mix", [*stress.MIXES, "groups"])
 @pytest.mark.parametrize("shape", stress.SHAPES[:2])
 def test_least_squares(shape, mix):
     assert not any(stress.fault(seed, "gaussian", shape, mix) for seed in range(20))
+
+
+@pytest.mark.parametrize("seed", [110, 216])
+def test_groups_that_are_all_but_alike(seed):
+    assert stress.fault(seed, "gaussian", (20, 300), "groups") is None
+
+
+def test_df_where_groups_repeat():
+    X, y, weight = stress.draw(127, "gaussian", (20, 300))
+    path = jaxreg.path(X, y, jaxreg.GroupLasso(stress.groups(300)), 20, sample_weight=weight)
+    for fit in path[1:]:  # at least 1 for the intercept and 1 for a group, and at most the rank
+        rank = np.linalg.matrix_rank((X - X[0])[weight > 0][:, fit.coef != 0])
+        assert 2 - 1e-3 <= fit.df <= 1 + rank + 1e-3
 
 
 def test_df_where_every_class_is_all_but_certain():

@@ -15,13 +15,9 @@ class Partition(Record):
 
     ids: Array
 
-    def sums(self, x: Array) -> Array:
-        """For each group, the sum of its rows of x (p, ...)."""
-        return jax.ops.segment_sum(x, self.ids, len(self.ids))
-
     def total(self, x: Array) -> Array:
         """For each entry of x (..., p), the sum over its group."""
-        return take(self.sums(x.T), self.ids).T
+        return take(jax.ops.segment_sum(x.T, self.ids, len(self.ids)), self.ids).T
 
     def take(self, index: Array) -> Partition:
         """Some of the columns."""
@@ -61,11 +57,12 @@ class Curvature(Record):
         return self.diagonal * x - flat * self.groups.total(flat * x)
 
     def energy(self, x: Array) -> Array:
-        """The sum of the quadratic forms of the rows of x (m, p)."""
-        whole = jnp.sum(self.diagonal * jnp.sum(x**2, 0))
+        """The sum of the quadratic forms of the rows of x (m, p), once floored."""
         if self.groups is None:
-            return whole
-        return whole - jnp.sum(self.groups.sums((self._flat * x).T) ** 2)
+            return jnp.sum(self.diagonal * jnp.sum(x**2, 0))
+        y = root(self.diagonal) * x  # it may be huge along a flat direction, so that goes first
+        along = self.groups.total(self.radial * y) * self.radial
+        return jnp.sum((y - along) ** 2 + self.kept * along**2)
 
     def matrix(self) -> Array:
         """The whole matrix."""
@@ -81,7 +78,7 @@ class Curvature(Record):
         diagonal = self.diagonal + jax.lax.stop_gradient(lift)
         if self.groups is None:
             return Curvature(diagonal)
-        kept = jnp.minimum(floor * self.groups.total(self.radial**2 / diagonal), 1)
+        kept = jnp.minimum(floor * self.groups.total(self.radial**2 * (1 + 1 / diagonal)), 1)
         kept = jnp.maximum(jax.lax.stop_gradient(kept), 0 if self.kept is None else self.kept)
         return Curvature(diagonal, self.radial, self.groups, kept)
 

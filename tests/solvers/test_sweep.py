@@ -44,7 +44,7 @@ def test_screening_in_float32_misses_no_column():
 @pytest.mark.parametrize(
     ("penalty", "options"),
     [
-        (jaxreg.GroupLasso(np.arange(450) // 3), {}),
+        slow(jaxreg.GroupLasso(np.arange(450) // 3), {}),
         slow(jaxreg.Bridge(1.5), {}),
         slow(jaxreg.Ridge(), {"bounds": (-0.01, 0.1)}),
         slow(jaxreg.ElasticNet(0.5), {"penalty_factor": np.arange(450) > 2, "bounds": (0, 1)}),
@@ -62,6 +62,10 @@ def test_elastic_net_with_many_columns():
     cv = jaxreg.cv(X, y, penalty, np.geomspace(1, 1e-3, 30), folds=folds)
     assert cv.converged.all()
     assert max(violation(X, y, fit) for fit in cv.path) < 1e-10
+    Z = (X - X.mean(0)) / X.std(0) / np.sqrt(640)
+    for fit in cv.path[::7]:
+        d = np.linalg.svd(Z[:, fit.coef != 0], compute_uv=False)
+        close(fit.df, 1 + np.sum(d**2 / (d**2 + fit.lam / 2)))
     exact = jaxreg.path(X, y, penalty, cv.lams, sample_weight=folds > 0)
     assert max(violation(X, y, fit, sample_weight=folds > 0) for fit in exact) < 1e-10
     close(cv.fold_errors[0], np.mean((y - exact.predict(X).T)[:, folds == 0] ** 2, 1), 1e-5)
