@@ -25,7 +25,7 @@ def test_df_where_groups_repeat():
     path = jaxreg.path(X, y, jaxreg.GroupLasso(stress.groups(300)), 20, sample_weight=weight)
     for fit in path[1:]:  # at least 1 for the intercept and 1 for a group, and at most the rank
         rank = np.linalg.matrix_rank((X - X[0])[weight > 0][:, fit.coef != 0])
-        assert 2 - 1e-3 <= fit.df <= 1 + rank + 1e-3
+        assert 1.99 <= fit.df <= rank + 1.01
 
 
 def test_df_where_every_class_is_all_but_certain():

@@ -105,14 +105,12 @@ class Outputs(Record):
 
     def gather(self, r: Array) -> Array:
         """The transpose of `predict`."""
-        found = self.rows.gather(r.reshape(-1, r.shape[-1]))
-        return self.gain * self.join(found.reshape(*r.shape[:-1], -1), r.sum(-1))
+        return self._gathered(r, self.rows.gather(r.reshape(-1, r.shape[-1])))
 
     def screen(self, r: Array) -> tuple[Array, Array]:
         """As for `Rows`, with r (B, K, n)."""
         found, error = self.rows.screen(r.reshape(-1, r.shape[-1]))
-        found = self.gain * self.join(found.reshape(*r.shape[:-1], -1), r.sum(-1))
-        return found, self.gain * error.reshape(len(r), -1).max(1)
+        return self._gathered(r, found), self.gain * error.reshape(len(r), -1).max(1)
 
     def take(self, index: Array) -> Any:
         """Some of the entries: `Picked`, or `Within` the columns that they use if X is sparse."""
@@ -141,6 +139,9 @@ class Outputs(Record):
             return self.picked().squares(weights)
         sums = self.rows.X.powers(weights, self.rows.centre, 2) * self.rows.unit**2
         return self.gain**2 * self.join(sums, weights.sum(-1))
+
+    def _gathered(self, r: Array, by_column: Array) -> Array:
+        return self.gain * self.join(by_column.reshape(*r.shape[:-1], -1), r.sum(-1))
 
 
 class Within(Record):
