@@ -17,9 +17,10 @@ from jaxreg.design import moments
 from jaxreg.design.forms import Rows
 from jaxreg.design.training import Training
 from jaxreg.selection import approximate, leave_one_out, paths, rules, scoring
+from jaxreg.selection.abreast import abreast
 from jaxreg.selection.metrics import BY_FOLD, pool
 from jaxreg.selection.model import Job, Model, prepare
-from jaxreg.selection.refits import abreast, refits
+from jaxreg.selection.refits import refits
 from jaxreg.selection.scheme import Rounds, Scheme
 from jaxreg.solvers import pose
 

@@ -2,10 +2,8 @@
 
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -14,8 +12,7 @@ from jaxreg.base.numerics import eps
 from jaxreg.base.programs import jit
 from jaxreg.base.threads import in_order
 from jaxreg.design import moments
-from jaxreg.design.training import Scaling
-from jaxreg.selection import paths, rotated, scoring
+from jaxreg.selection import rotated, scoring
 from jaxreg.selection.model import Job, Model, prepare
 from jaxreg.selection.relaxed import relax
 from jaxreg.selection.scheme import Rounds, Scheme
@@ -51,43 +48,18 @@ def refits(
 
     large = job.plan.closed_form and data.y.size > job.plan.room  # and each fold copies y
     with in_order() if large else nullcontext():
-        found = each(refit, len(folds), traced=job.plan.traced, batch=_batch(job, blocks))
-    return _arranged(job, scheme, found)
+        found = each(refit, len(folds), traced=job.plan.traced, batch=batch_size(job, blocks))
+    return arranged(job, scheme, found)
 
 
-def abreast(
-    full: Model, scheme: Scheme, blocks: moments.Summary | None
-) -> tuple[Rounds, paths.Estimates] | None:
-    """`refits` and the path on all rows, if that can be one more lane in a single batch of folds.
-
-    An accelerator takes a step in all lanes at the cost of one, so this halves its time.
-    """
-    job, folds, count = full.job, scheme.folds, len(scheme.folds)
-    plain = job.plan.gaussian and not (job.plan.closed_form or scheme.summed)
-    if job.plan.cpu or not (plain and blocks) or _batch(job, blocks) <= count:
-        return None
-
-    def lane(k: Any) -> tuple[Rounds, tuple[Scaling, Solution]]:
-        fold = jnp.minimum(k, count - 1)
-        rows = jnp.where(k < count, folds.training_weight(job.data.weight, fold), job.data.weight)
-        model = prepare(job, rows, moments.merge(blocks, jnp.arange(count) != k))
-        found = model.solve()
-        scored = _scored(scheme, pick(folds.test, fold), model, found)
-        return scored.replace(coef=None), (model.training.scaling, found)
-
-    rounds, (scaling, found) = _last_apart(*jax.vmap(lane)(np.arange(count + 1)))
-    full = full.replace(training=full.training.replace(scaling=scaling))
-    return _arranged(job, scheme, rounds), paths.describe(full, found)
-
-
-def _batch(job: Job, blocks: moments.Summary | None) -> int:
+def batch_size(job: Job, blocks: moments.Summary | None) -> int:
     """How many folds to advance together. If there are targets, they are batched instead."""
     n, p = job.data.X.shape
     entries = job.count * p + (p * p if blocks and job.tall else 2 * n * p)
     return job.plan.batch(entries) if job.data.targets is None else 1
 
 
-def _arranged(job: Job, scheme: Scheme, found: Rounds) -> Rounds:
+def arranged(job: Job, scheme: Scheme, found: Rounds) -> Rounds:
     """The folds' stacked outcomes, with the axes that `Rounds` describes."""
     data = job.data
     if scheme.keep_predictions:  # from (K, targets, m, ...) to (n, targets, ...)
@@ -97,12 +69,13 @@ def _arranged(job: Job, scheme: Scheme, found: Rounds) -> Rounds:
 
 
 def _held_out(scheme: Scheme, rows: Array, init: Array | None, model: Model) -> Rounds:
-    found = _scored(scheme, rows, model, model.solve(init))
+    found = scored(scheme, rows, model, model.solve(init))
     coef = None if init is None else found.coef[-1] * model.training.scaling.unit
     return found.replace(coef=coef)
 
 
-def _scored(scheme: Scheme, rows: Array, model: Model, found: Solution) -> Rounds:
+def scored(scheme: Scheme, rows: Array, model: Model, found: Solution) -> Rounds:
+    """The outcome of a training set's answers, on the test rows."""
     found = model.unpacked(relax(model, found, with_df=False))
     errors, predictions = scoring.on_fold(
         scheme.metric, model, found, rows, scheme.keep_predictions
@@ -123,8 +96,3 @@ def _by_rotation(scheme: Scheme, rows: Array, model: Model) -> Rounds | None:
 @jit
 def _per_row(lams: Array, weight: Array, training_weight: Array) -> Array:
     return lams * weight.sum() / training_weight.sum()
-
-
-@jit
-def _last_apart(rounds: Rounds, kept: Any) -> tuple[Rounds, Any]:
-    return jax.tree.map(lambda x: x[:-1], rounds), jax.tree.map(lambda x: x[-1], kept)

@@ -79,6 +79,11 @@ class Plan(Record):
         sized = p > 4 * n and 2**20 <= n * p <= 2**28  # worth compiling, and with memory to spare
         return here and sized and self.kind in ("lasso", "elastic")
 
+    def brief(self, data: Data) -> bool:
+        """Whether an eager path on second moments is too quick to be worth a thread."""
+        eager = self.cpu and not (self.traced or self.singly or data.targets or data.sparse)
+        return eager and data.X.shape[1] <= 128 and self.kind == "lasso" and self.solver == "auto"
+
     def small_factors(self, n: int, p: int) -> bool:
         """Whether small factorizations alternate with large products, and should yield cores."""
         newton = n < p and (self.curved or self.kind == "elastic")

@@ -70,6 +70,12 @@ def solve(
     return when(unfinished(warm), lambda _: cold_start(origin(problem)), warm).solution
 
 
+def first_try(plan: Plan, problem: Problem, lams: Array, limits: Limits) -> Solution:
+    """The answers by the plan's first stage alone. Where that fails, the gap is NaN."""
+    stage = plan.stages(problem.design, len(lams))[0]
+    return sweep(stage, problem, lams, limits, origin(problem)).solution
+
+
 def briefly(problem: Problem, lams: Array, limits: Limits, width: int) -> Solution:
     """The lasso by the homotopy alone, on so many columns. Where that fails, the gap is NaN."""
     stage = Stage(homotopy, min(width, problem.width), len(lams), exact=True, on_moments=True)

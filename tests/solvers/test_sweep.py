@@ -134,3 +134,14 @@ def test_max_features(penalty, shape, x64):
     assert np.isnan(traced.coef[end:]).all()
     assert traced.converged.sum() == end
     assert traced.select("gcv").n_nonzero <= 5
+
+
+@pytest.mark.parametrize("noise", [1, 1e-7])
+def test_small_lasso_folds_with_and_without_a_second_method(noise):
+    (X, y), folds = problem((40, 30)), np.arange(40) % 10
+    X[:, 15:] = X[:, :15] + noise * np.random.default_rng(1).normal(size=(40, 15))
+    cv = jaxreg.cv(X, y, jaxreg.Lasso(), folds=folds)
+    assert cv.converged.all()
+    assert max(violation(X, y, fit) for fit in cv.path) < 1e-9
+    alone = jaxreg.path(X, y, jaxreg.Lasso(), cv.lams, sample_weight=folds != 3)
+    close(cv.fold_errors[3], np.mean((y - alone.predict(X).T)[:, folds == 3] ** 2, 1), 1e-5)
