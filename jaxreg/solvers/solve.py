@@ -105,21 +105,10 @@ def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Arr
         solution = solution.replace(df=_counted(problem, lams, solution.coef))
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
-
-    def computed(_: Array) -> Array:
-        coef = solution.coef
-        if is_tracer(coef) or len(lams) * min(problem.design.shape) ** 3 < 2**28:
-            return _df(problem, lams, coef)
-        parts = np.resize(np.arange(len(lams)), (-(-len(lams) // 5), min(len(lams), 5)))
-        found = each(
-            lambda i: _df(problem, *pick((lams, coef), parts[i])), len(parts), traced=False
-        )
-        return found.ravel()[: len(lams)]
-
-    return when(missing, computed, solution.df)
+    return when(missing, lambda _: _df_in_parts(problem, lams, solution.coef), solution.df)
 
 
-def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
+def hat_traces(problem: Problem, lams: Array, coef: Array, batch: int | None = None) -> Array:
     """The degrees of freedom of each answer, as a differentiable formula."""
 
     @jax.checkpoint
@@ -127,8 +116,7 @@ def hat_traces(problem: Problem, lams: Array, coef: Array) -> Array:
         b, lam = row
         return support.hat_trace(problem.hessian(b), problem.active(b, lam), _bend(problem, b, lam))
 
-    small = isinstance(problem.design, Moments) and problem.width <= 128
-    return jax.lax.map(one, (coef, lams), batch_size=len(lams) if small else None)
+    return jax.lax.map(one, (coef, lams), batch_size=batch)
 
 
 @jit
@@ -156,9 +144,22 @@ def _bend(problem: Problem, b: Array, lam: Array) -> Curvature:
     return bend if problem.penalty.convex else Curvature(jnp.zeros_like(b))
 
 
-@jit
-def _df(problem: Problem, lams: Array, coef: Array) -> Array:
-    traces, bend = hat_traces(problem, lams, coef), jax.vmap(_bend, (None, 0, 0))
+def _df_in_parts(problem: Problem, lams: Array, coef: Array) -> Array:
+    """Eagerly, small factorizations go as one batch, and large ones share the cores."""
+    count, size = len(lams), min(problem.design.shape)
+    if is_tracer(coef):
+        return _df(problem, lams, coef)
+    if count * size**3 < 2**28:
+        small = isinstance(problem.design, Moments) and size <= 128
+        return _df(problem, lams, coef, count if small else None)
+    parts = np.resize(np.arange(count), (-(-count // 5), min(count, 5)))
+    found = each(lambda i: _df(problem, *pick((lams, coef), parts[i])), len(parts), traced=False)
+    return found.ravel()[:count]
+
+
+@partial(jit, static_argnums=3)
+def _df(problem: Problem, lams: Array, coef: Array, batch: int | None = None) -> Array:
+    traces, bend = hat_traces(problem, lams, coef, batch), jax.vmap(_bend, (None, 0, 0))
     shrunk = problem.term.support(coef, lams[:, None]) & (bend(problem, coef, lams).diagonal > 0)
     return jnp.where(shrunk.any(1), traces, jnp.round(traces))
 
