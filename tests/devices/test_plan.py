@@ -26,7 +26,7 @@ def by_both_plans(monkeypatch):
         (Lasso(), WIDE, {}),
         (ElasticNet(), TALL, {}),
         slow(Lasso(), TALL, {"blend": [0, 1]}),
-        slow(GroupLasso([0, 0, 1, 1, 2, 2]), TALL, {}),
+        slow(GroupLasso([0, 0, 1, 1, 2, 2]), TALL, {"tol": 1e-11}),  # its folds stop by tol
     ],
 )
 def test_cross_validation(penalty, shape, options, by_both_plans):
