@@ -30,6 +30,11 @@ def pick[T](tree: T, i: Any) -> T:
     return jax.tree.map(lambda x: known(x)[i], tree)
 
 
+def in_rows(items: np.ndarray, size: int) -> np.ndarray:
+    """The items in rows of one length, which share a program. The first ones fill up the last."""
+    return np.resize(items, (-(-len(items) // size), size, *items.shape[1:]))
+
+
 def namespace(*arrays: Any) -> Any:
     """NumPy for NumPy arrays, which spares a compilation per operation, and JAX otherwise."""
     return jnp if any(isinstance(x, Array) for x in arrays) else np

@@ -20,7 +20,7 @@ from jaxreg.selection.model import Job, Model, prepare
 from jaxreg.selection.refits import arranged, batch_size, scored
 from jaxreg.selection.scheme import Rounds, Scheme
 from jaxreg.solvers.problem import Problem, Solution
-from jaxreg.solvers.solve import first_try
+from jaxreg.solvers.solve import briefly
 
 _Answers = tuple[Scaling, Solution]
 
@@ -63,13 +63,13 @@ def _in_step(job: Job, scheme: Scheme, blocks: moments.Summary) -> tuple[Rounds,
 
 @jit
 def _in_turn(job: Job, blocks: moments.Summary) -> tuple[_Answers, _Answers]:
-    """The first method's answers for the folds and for all rows. Any number of rows shares it."""
+    """The homotopy's answers for the folds and for all rows. Any number of rows shares it."""
     count = len(blocks.weight)
 
     def lane(k: Array) -> _Answers:
         own = training_set(job.data, moments.merge(blocks, jnp.arange(count) != k))
         problem = Problem(own.design, own.response, job.penalty, own.scaling.columns)
-        return own.scaling, first_try(job.plan, problem, job.lams, job.limits)
+        return own.scaling, briefly(problem, job.lams, job.limits, problem.width)
 
     answers = jax.lax.map(lane, jnp.arange(count + 1))
     return _last_apart(answers, answers)

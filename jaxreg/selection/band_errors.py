@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.base.control import each, known, together
+from jaxreg.base.control import each, in_rows, known, together
 from jaxreg.base.numerics import dot, inner, root, take
 from jaxreg.base.programs import jit
 from jaxreg.design.bands import Decomposed, Form, Split, decompose
@@ -89,7 +89,7 @@ class _Rotated(NamedTuple):
 def runs(count: int, total: int) -> np.ndarray:
     """The numbers below `count` in rows of one of two lengths, so that little is compiled."""
     size = min(total, SAMPLE) if count <= 4 * SAMPLE else _CHUNK
-    return np.resize(np.arange(count), (-(-count // size), size))
+    return in_rows(np.arange(count), size)
 
 
 def _rotated(form: Form, split: Split, parts: Decomposed, stretch: Array, Y: Array) -> _Rotated:

@@ -43,12 +43,12 @@ def cross_validate(job: Job, scheme: Scheme, band: Any, search: int, seed: int) 
     progress.reach(0.85)
     errors = (choice.errors * variance).T
     error, se = pooled(scheme, job.data.weight, errors[..., None])
-    fit = _fit(job, whole, Y, variance, choice)
+    fit = _fit(job, whole, known(Y), variance, choice)
     lams = choice.lam[:, None] / choice.stretches[choice.candidate]
     return lams, errors, error[:, 0], se[:, 0], *fit
 
 
-def _fit(job: Job, whole: Form, Y: Array, variance: np.ndarray, choice: Choice) -> _Fit:
+def _fit(job: Job, whole: Form, Y: np.ndarray, variance: np.ndarray, choice: Choice) -> _Fit:
     """Each target's fit on all rows, with its certificate."""
     split = _split(job, None, 0)
     form, used, dtype = whole.on(split), np.unique(choice.candidate), Y.dtype
@@ -59,7 +59,7 @@ def _fit(job: Job, whole: Form, Y: Array, variance: np.ndarray, choice: Choice) 
         stretch, targets = stretches[used[i]], np.flatnonzero(choice.candidate == used[i])
         parts = decompose(form, split, stretch)
         for some in targets[runs(len(targets), len(Y))]:
-            own = known(Y)[some].T * np.sqrt(variance[some])
+            own = Y[some].T * np.sqrt(variance[some])
             coef[some], df[some] = _solved(form, split, stretch, parts, lam[some], own)
 
     each(group, len(used), traced=False)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base import progress
-from jaxreg.base.control import each, known, pick
+from jaxreg.base.control import each, in_rows, known, pick
 from jaxreg.base.programs import jit
 from jaxreg.selection.model import Job
 
@@ -52,10 +52,9 @@ def _singly(task: Task, shared: Any, items: np.ndarray) -> Any:
 
 
 def _in_runs(task: Task, shared: Any, items: np.ndarray, width: int, batch: int) -> Any:
-    count, size = len(items), max(_RUN, batch)
-    runs = np.resize(items, (-(-count // size), size, *items.shape[1:]))
+    runs = in_rows(items, max(_RUN, batch))
     found = each(lambda k: _run(task, width, batch, shared, runs[k]), len(runs), traced=False)
-    return [np.concatenate(x)[:count] for x in found]
+    return [np.concatenate(x)[: len(items)] for x in found]
 
 
 @partial(jit, static_argnums=(0, 1, 2))

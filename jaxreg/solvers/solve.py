@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.base.control import each, is_tracer, known, namespace, pick, when
+from jaxreg.base.control import each, in_rows, is_tracer, known, namespace, pick, when
 from jaxreg.base.numerics import eps
 from jaxreg.base.programs import jit
 from jaxreg.design import support
@@ -70,15 +70,10 @@ def solve(
     return when(unfinished(warm), lambda _: cold_start(origin(problem)), warm).solution
 
 
-def first_try(plan: Plan, problem: Problem, lams: Array, limits: Limits) -> Solution:
-    """The answers by the plan's first stage alone. Where that fails, the gap is NaN."""
-    stage = plan.stages(problem.design, len(lams))[0]
-    return sweep(stage, problem, lams, limits, origin(problem)).solution
-
-
 def briefly(problem: Problem, lams: Array, limits: Limits, width: int) -> Solution:
     """The lasso by the homotopy alone, on so many columns. Where that fails, the gap is NaN."""
-    stage = Stage(homotopy, min(width, problem.width), len(lams), exact=True, on_moments=True)
+    width = min(width, problem.width)
+    stage = Stage(homotopy, width, len(lams), exact=True, independent=True, on_moments=True)
     return sweep(stage, problem, lams, limits, origin(problem)).solution
 
 
@@ -152,7 +147,7 @@ def _df_in_parts(problem: Problem, lams: Array, coef: Array) -> Array:
     if count * size**3 < 2**28:
         small = isinstance(problem.design, Moments) and size <= 128
         return _df(problem, lams, coef, count if small else None)
-    parts = np.resize(np.arange(count), (-(-count // 5), min(count, 5)))
+    parts = in_rows(np.arange(count), min(count, 5))
     found = each(lambda i: _df(problem, *pick((lams, coef), parts[i])), len(parts), traced=False)
     return found.ravel()[:count]
 
