@@ -4,6 +4,7 @@ from typing import Any
 
 from jax import Array
 
+from jaxreg.base.control import pick
 from jaxreg.base.numerics import take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.sparse import Sparse
@@ -60,6 +61,11 @@ class Data(Record):
     def sparse(self) -> bool:
         """Whether X is."""
         return isinstance(self.X, Sparse)
+
+    def of_targets(self, index: Any) -> Data:
+        """The data set of one of the separate problems, or of some."""
+        y, offset, shift = pick((self.y, self.offset, self.layout.y_shift), index)
+        return self.replace(y=y, offset=offset, layout=self.layout.replace(y_shift=shift))
 
     def rows(self, index: Array | None = None) -> Any:
         """Some rows of the shifted X, or all of them. Those of a sparse X must be distinct."""

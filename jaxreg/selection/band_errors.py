@@ -121,8 +121,8 @@ def _matrix(maps: list[_Rotated], lam: Array) -> Array:
 @jit
 def _squares(matrix: Array, Y: Array, some: Array) -> Array:
     """(T, K)."""
-    residuals = inner(take(Y, some), matrix.reshape(-1, Y.shape[1]))
-    return jnp.sum(residuals.reshape(len(some), len(matrix), -1) ** 2, -1)
+    residuals = inner(matrix.reshape(-1, Y.shape[1]), take(Y, some))
+    return jnp.sum(residuals.reshape(len(matrix), -1, len(some)) ** 2, 1).T
 
 
 @jit

@@ -1,5 +1,7 @@
 """Banded ridge: posing the folds for the search, and fitting all rows at what it chose."""
 
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import jax
@@ -8,9 +10,10 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base import progress
-from jaxreg.base.control import each, known, pick
+from jaxreg.base.control import known
 from jaxreg.base.numerics import dot
 from jaxreg.base.programs import jit
+from jaxreg.base.threads import in_threads
 from jaxreg.design.bands import Decomposed, Form, Grams, Kernels, Split, decompose, kernel
 from jaxreg.design.forms import Rows
 from jaxreg.selection import paths
@@ -23,13 +26,11 @@ from jaxreg.solvers import ridge
 from jaxreg.solvers.certificate import certify
 from jaxreg.solvers.problem import Solution
 
-_Fit = tuple[paths.Estimates, paths.Overall]
-
 
 def cross_validate(job: Job, scheme: Scheme, band: Any, search: int, seed: int) -> tuple[Any, ...]:
     """The lambdas (T, B), the errors (T, K), their means and standard errors, and the fit."""
     band, given = known(band), job.lams
-    Z, Y, variance, spread = _standardized(job)
+    Z, Y, variance, spread, overall = _standardized(job)
     Z, variance, spread = map(known, (Z, variance, spread))
     traces = np.bincount(band, spread)
     whole = _form(Z, band, len(traces))
@@ -43,28 +44,35 @@ def cross_validate(job: Job, scheme: Scheme, band: Any, search: int, seed: int) 
     progress.reach(0.85)
     errors = (choice.errors * variance).T
     error, se = pooled(scheme, job.data.weight, errors[..., None])
-    fit = _fit(job, whole, known(Y), variance, choice)
     lams = choice.lam[:, None] / choice.stretches[choice.candidate]
-    return lams, errors, error[:, 0], se[:, 0], *fit
+    return lams, errors, error[:, 0], se[:, 0], _fit(job, whole, choice), overall
 
 
-def _fit(job: Job, whole: Form, Y: np.ndarray, variance: np.ndarray, choice: Choice) -> _Fit:
+def _fit(job: Job, whole: Form, choice: Choice) -> paths.Estimates:
     """Each target's fit on all rows, with its certificate."""
-    split = _split(job, None, 0)
-    form, used, dtype = whole.on(split), np.unique(choice.candidate), Y.dtype
-    stretches, lam = choice.stretches.astype(dtype), choice.lam.astype(dtype)
-    coef, df = np.empty((len(Y), whole.Z.shape[1]), dtype), np.empty(len(Y), dtype)
+    split, data, count = _split(job, None, 0), job.data, len(choice.lam)
+    form, used = whole.on(split), np.unique(choice.candidate)
+    stretches, lam = (x.astype(data.y.dtype) for x in (choice.stretches, choice.lam))
 
-    def group(i: int) -> None:
-        stretch, targets = stretches[used[i]], np.flatnonzero(choice.candidate == used[i])
-        parts = decompose(form, split, stretch)
-        for some in targets[runs(len(targets), len(Y))]:
-            own = Y[some].T * np.sqrt(variance[some])
-            coef[some], df[some] = _solved(form, split, stretch, parts, lam[some], own)
+    def group(candidate: int) -> list[tuple[np.ndarray, paths.Estimates]]:
+        stretch, targets = stretches[candidate], np.flatnonzero(choice.candidate == candidate)
+        solved = partial(_solved, form, split, stretch, decompose(form, split, stretch))
+        if data.targets is None:
+            return [(targets, solved(job, lam[0]))]
+        return [
+            (some, jax.tree.map(known, solved(job.replace(data=data.of_targets(some)), lam[some])))
+            for some in targets[runs(len(targets), count)]
+        ]
 
-    each(group, len(used), traced=False)
-    fields = coef, df, lam, stretches[choice.candidate]
-    return _certified(job, whole.band, fields if job.data.targets else pick(fields, 0))
+    places, parts = zip(*chain(*in_threads([partial(group, c) for c in used])), strict=True)
+
+    def gathered(*pieces: np.ndarray) -> np.ndarray:
+        found = np.empty((count, *pieces[0].shape[1:]), pieces[0].dtype)
+        for place, piece in zip(places, pieces, strict=True):
+            found[place] = piece
+        return found
+
+    return jax.tree.map(gathered, *parts) if data.targets else parts[0]
 
 
 def _form(Z: np.ndarray, band: np.ndarray, count: int) -> Form:
@@ -98,33 +106,32 @@ def _model(job: Job) -> Model:
 
 
 @jit
-def _standardized(job: Job) -> tuple[Array, ...]:
-    """Z as the penalty sees it, the targets at unit variance, and the variances of both."""
+def _standardized(job: Job) -> tuple[Any, ...]:
+    """Z as the penalty sees it, the targets at unit variance, the variances of both, and more."""
     model = _model(job).as_rows()
     rows, response = model.problem.design, model.problem.response
     assert isinstance(rows, Rows)
     Z = rows.unweighted() * ridge.stretch_of(model.training.scaling)
     variance = jnp.where(response.total > 0, response.total, 1).reshape(-1)
     Y = jnp.atleast_2d(response.y) / jnp.sqrt(variance)[:, None]
-    return Z, Y, variance, dot(rows.weight, Z**2)
+    return Z, Y, variance, dot(rows.weight, Z**2), paths.overall(model, criteria=False)
 
 
 @jit
 def _solved(
-    form: Form, split: Split, stretch: Array, parts: Decomposed, lam: Array, Y: Array
-) -> tuple[Array, Array]:
-    x = parts.solve(lam, form.right_side(split, stretch, split.centred(Y)[0]))
-    return form.coefficients(split, stretch, x), jnp.sum(parts.values / (parts.values + lam), 0)
+    form: Form, split: Split, stretch: Array, parts: Decomposed, job: Job, lam: Array
+) -> paths.Estimates:
+    """The job's targets, which share a stretch."""
 
+    def one(model: Model, lam: Array) -> paths.Estimates:
+        problem, lams = model.problem, lam[None]
+        seen = split.centred(model.as_rows().problem.response.y[:, None])[0]
+        x = parts.solve(lam, form.right_side(split, stretch, seen))
+        b = form.coefficients(split, stretch, x) * ridge.stretch_of(model.training.scaling)
+        columns = problem.columns.replace(factor=problem.columns.factor / stretch[form.band])
+        found = certify(problem.replace(columns=columns), b, lams)
+        df = jnp.sum(parts.values / (parts.values + lam), 0)
+        solution = Solution(b, found.rss, found.gap, jnp.zeros(1, jnp.int32), df)
+        return paths.report(model.with_lams(lams), solution)
 
-@jit
-def _certified(job: Job, band: Array, fields: Any) -> _Fit:
-    def one(model: Model, coef: Array, df: Array, lam: Array, stretch: Array) -> paths.Estimates:
-        b, problem = (coef * ridge.stretch_of(model.training.scaling))[None], model.problem
-        columns = problem.columns.replace(factor=problem.columns.factor / stretch[band])
-        found = certify(problem.replace(columns=columns), b, lam[None])
-        solution = Solution(b, found.rss, found.gap, jnp.zeros(1, jnp.int32), df[None])
-        return paths.report(model.with_lams(lam[None]), solution)
-
-    model = _model(job)
-    return model.per_target(one, *fields), paths.overall(model, criteria=False)
+    return _model(job).per_target(one, lam)

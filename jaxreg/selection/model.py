@@ -143,10 +143,7 @@ class Model(Record):
 
     def _target(self, t: Array) -> Model:
         job, training, spectrum = self.job, self.training, self.spectrum
-        layout = job.data.layout.replace(y_shift=pick(job.data.layout.y_shift, t))
-        data = job.data.replace(
-            y=pick(job.data.y, t), offset=pick(job.data.offset, t), layout=layout
-        )
+        data = job.data.of_targets(t)
         lams = job.lams if job.lams is None or job.lams.ndim == 1 else pick(job.lams, t)
         training = training.replace(
             data=data.replace(weight=training.data.weight),
