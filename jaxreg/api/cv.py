@@ -64,7 +64,7 @@ def cv(
         keep_path: with several targets, keep the whole path and not only the two chosen fits.
         keep_predictions: keep each row's predictions from the fits that did not see it.
         bands: a label for each column. Ridge then gets a lambda for each band and each target.
-        search: with bands, how many ways of sharing the penalty among them to try.
+        search: with bands, the most ways of sharing the penalty among them to try.
         **options: see `Options`, which also states the objective.
 
     Examples:

@@ -62,10 +62,10 @@ class Kernels(Record):
         return (seen - mean) * roots[:, None], take(across, split.test) - mean
 
     def times(self, split: Split, stretch: Array, x: Array) -> tuple[Array, Array]:
-        """Their products with x (r, T), in a form that is quick to differentiate in the stretch."""
+        """Their products with x (r, T), where each target has a stretch of its own (T, B)."""
         n = len(self.Z)
         by_band = dot(self.kernels.reshape(-1, n), split.spread(x, n))
-        return split.centred(dot(stretch, by_band.reshape(len(stretch), -1)).reshape(n, -1))
+        return split.centred(jnp.sum(stretch.T[:, None] * by_band.reshape(-1, n, x.shape[1]), 0))
 
     def right_side(self, split: Split, stretch: Array, seen: Array) -> Array:
         """c (r, T), from the training part of `Split.centred`."""
@@ -96,14 +96,14 @@ class Grams(Record):
 
     def times(self, split: Split, stretch: Array, x: Array) -> tuple[Array, Array]:
         """Their products with x (r, T)."""
-        roots = take(root(stretch), self.band)[:, None]
+        roots = take(root(stretch), self.band, 1).T
         held = take(self.Z, split.test) - self.mean
         return roots * dot(self.gram, roots * x), dot(held, roots * x)
 
     def right_side(self, split: Split, stretch: Array, seen: Array) -> Array:
         """c (r, T), from the training part of `Split.centred`."""
         spread = split.spread(seen, len(self.Z))
-        return (dot(spread.T, self.Z) * take(root(stretch), self.band)).T
+        return (dot(spread.T, self.Z) * take(root(stretch), self.band, -1)).T
 
     def coefficients(self, split: Split, stretch: Array, x: Array) -> Array:
         """Those of Z (T, p), from solutions x (r, T) on all rows."""

@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base.control import each, in_rows, known, together
-from jaxreg.base.numerics import dot, inner, root, take
+from jaxreg.base.numerics import at, dot, inner, put, root, take
 from jaxreg.base.programs import jit
 from jaxreg.design.bands import Decomposed, Form, Split, decompose
 
-_CHUNK, SAMPLE = 256, 64  # targets at a time, and in an estimate for them all
+_CHUNK, _SAMPLE = 256, 64  # targets at a time, and in an estimate for them all
 
 
 class Landscape(NamedTuple):
@@ -39,13 +39,12 @@ class Landscape(NamedTuple):
 
         return np.stack(self._across(fold, parts)), parts
 
-    def slope(self, stretch: np.ndarray, parts: Any, targets: np.ndarray, lam: Any) -> np.ndarray:
-        """That of their mean error in the stretches' logarithms, from a sample of them."""
-        some = np.linspace(0, len(targets) - 1, min(SAMPLE, len(self.Y))).round().astype(int)
-        Y = known(self.Y)[targets[some]].T
-        args = stretch.astype(Y.dtype), lam[some].astype(Y.dtype), Y
+    def slopes(self, stretch: np.ndarray, parts: Any, targets: np.ndarray, lam: Any) -> np.ndarray:
+        """Those of each one's error in the stretches' logarithms, (T, B)."""
+        Y = known(self.Y)[targets].T
+        args = stretch.astype(Y.dtype), lam.astype(Y.dtype), Y
         slopes = self._across(lambda *fold: known(_slope(*fold, *args)), parts)
-        return self.weights @ np.stack(slopes)
+        return np.tensordot(self.weights, slopes, 1)
 
     def _by_lambda(self, stretch: Any, parts: Any, targets: np.ndarray, lams: Any) -> np.ndarray:
         """Residuals are linear in y, so one matrix serves all the targets that share a lambda."""
@@ -53,10 +52,11 @@ class Landscape(NamedTuple):
         values, errors = np.unique(lams), np.empty((len(parts), *lams.shape), lams.dtype)
 
         def at_lambda(i: int) -> None:
-            matrix, (row, column) = _matrix(maps, values[i]), np.nonzero(lams == values[i])
-            chunks = runs(len(row), len(self.Y))
-            found = [_squares(matrix, self.Y, targets[row[x]]) for x in chunks]
-            errors[:, row, column] = np.concatenate(found)[: len(row)].T
+            row, column = np.nonzero(lams == values[i])
+            distinct, place = np.unique(targets[row], return_inverse=True)
+            chunks = in_rows(np.resize(distinct, len(self.Y)), _CHUNK)
+            found = _squares(maps, values[i], self.Y, chunks, -(-len(distinct) // _CHUNK))
+            errors[:, row, column] = known(found)[:, place]
 
         each(at_lambda, len(values), traced=False)
         return errors
@@ -87,9 +87,13 @@ class _Rotated(NamedTuple):
 
 
 def runs(count: int, total: int) -> np.ndarray:
-    """The numbers below `count` in rows of one of two lengths, so that little is compiled."""
-    size = min(total, SAMPLE) if count <= 4 * SAMPLE else _CHUNK
-    return in_rows(np.arange(count), size)
+    """The numbers below `count`, in rows whose length only depends on the total."""
+    return in_rows(np.arange(count), min(total, _CHUNK // 2))
+
+
+def sample(count: int, total: int) -> np.ndarray:
+    """Evenly spaced numbers below `count`, as many as a sample of the total has."""
+    return np.linspace(0, count - 1, min(total, _SAMPLE)).round().astype(int)
 
 
 def _rotated(form: Form, split: Split, parts: Decomposed, stretch: Array, Y: Array) -> _Rotated:
@@ -113,16 +117,16 @@ def _of_identity(form: Form, split: Split, parts: Decomposed, stretch: Array) ->
 
 
 @jit
-def _matrix(maps: list[_Rotated], lam: Array) -> Array:
-    """(K, m, n), from y to each fold's residuals."""
-    return jnp.stack([fold.residuals(lam) for fold in maps])
+def _squares(maps: list[_Rotated], lam: Array, Y: Array, chunks: Array, count: Array) -> Array:
+    """The errors (K, T) of the targets in the first `count` chunks."""
+    matrix = jnp.concatenate([fold.residuals(lam) for fold in maps])
 
+    def chunk(i: Array, found: Array) -> Array:
+        residuals = inner(matrix, take(Y, at(chunks, i))).reshape(len(maps), -1, _CHUNK)
+        return put(found, i, jnp.sum(residuals**2, 1), 1)
 
-@jit
-def _squares(matrix: Array, Y: Array, some: Array) -> Array:
-    """(T, K)."""
-    residuals = inner(matrix.reshape(-1, Y.shape[1]), take(Y, some))
-    return jnp.sum(residuals.reshape(len(matrix), -1, len(some)) ** 2, 1).T
+    found = jax.lax.fori_loop(0, count, chunk, jnp.zeros((len(maps), *chunks.shape), Y.dtype))
+    return found.reshape(len(maps), -1)
 
 
 @jit
@@ -137,6 +141,6 @@ def _slope(
         inside, fitted = form.times(split, stretch, x)
         left = form.right_side(split, stretch, seen) - inside - lam * x
         fitted += dot(parts.held, dot(parts.vectors, left) / (parts.values + lam))
-        return dot(split.test_weight, (held - fitted) ** 2).mean()
+        return dot(split.test_weight, (held - fitted) ** 2).sum()
 
-    return jax.grad(error)(stretch) * stretch
+    return jax.grad(error)(jnp.tile(stretch, (len(lam), 1))) * stretch

@@ -87,3 +87,12 @@ def test_frames_constant_bands_and_exact_data():
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         jaxreg.cv(*problem(), **{"penalty": jaxreg.Ridge(), "bands": np.arange(6) // 3} | options)
+
+
+def test_a_few_targets_that_need_another_band_get_it():
+    rng, band = np.random.default_rng(0), np.repeat(range(3), [8, 8, 84])
+    X, odd = rng.normal(size=(1060, 100)), np.arange(400) % 100 == 7
+    Y = X @ (rng.normal(size=(100, 400)) * (band[:, None] == odd)) + rng.normal(size=(1060, 400))
+    cv = jaxreg.cv(X[:60], Y[:60], jaxreg.Ridge(), bands=band, folds=3)
+    error = np.mean((Y[60:] - cv.predict(X[60:])) ** 2, 0)
+    assert error[odd].mean() < 1.2 * error[~odd].mean() < 1.7
