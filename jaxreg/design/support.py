@@ -38,9 +38,22 @@ class Factorized(Record):
     bend: Curvature
     added: Curvature
     floor: Any
-    factor: Array
+    factor: Any
     gram: Any
     rows: Rows | None
+
+    def on(self, used: Array, bend: Curvature, lone: bool = False) -> Factorized:
+        """The factorization for any support among the same columns."""
+        own = bend.within(used)
+        added = own.floored(self.floor)
+        if self.rows is None:
+            matrix = jnp.where(used[:, None] & used, self.gram, 0)
+            matrix += added.matrix().astype(matrix.dtype)
+        else:
+            Z = jnp.where(used, self.rows.dense(), 0)
+            matrix = symmetric(added.solve(Z), Z) + jnp.eye(len(Z), dtype=Z.dtype)
+        factor = (_lone_cholesky if lone else _cholesky)(matrix)
+        return self.replace(used=used, bend=own, added=added, factor=factor)
 
     def solve(self, r: Array) -> Array:
         """`(Z'Z + added)^-1 r` on the support, for r of shape (..., len(index))."""
@@ -158,15 +171,7 @@ def factorized[T](
     lone: bool = False,
 ) -> T:
     """`use` of the support's factorization. A `lone` one comes amid other work, not in a series."""
-    (n, p), cholesky = design.shape, _lone_cholesky if lone else _cholesky
-    most = p if p <= 2 * n else 3 * n // 2 if isinstance(design, Local) else n
-    if design.sparse:
-        most, spacing = min(p, DIRECT), max(spacing, 4)
-    sizes = [most]
-    while sizes[0] > 128:
-        sizes.insert(0, max(int(sizes[0] / spacing), 64))
-    if most < p:
-        sizes += [4 * n, p] if 8 * n < p and spacing == SPACING else [p]
+    p, most, fixed = design.shape[1], _most(design), sizes(design, spacing)
 
     def run(size: int) -> T:
         index, used, part, own = jnp.arange(p), mask, design, bend
@@ -174,29 +179,42 @@ def factorized[T](
             place = jnp.where(mask, jnp.cumsum(mask) - 1, size)
             index = jnp.full(size, p).at[place].set(jnp.arange(p), mode="drop")
             used, part, own = index < p, design.take(index), bend.take(index)
-        own = own.within(used)
+        gram = rows = None
         if size <= most:
             gram = part.gram()
             floor: Any = _floor(gram)
             if isinstance(part, Local):
                 floor = part.floor(jnp.where(used, jnp.diag(gram), 0))
-            added = own.floored(floor)
-            factor = cholesky(
-                jnp.where(used[:, None] & used, gram, 0) + added.matrix().astype(gram.dtype)
-            )
-            return use(Factorized(index, used, own, added, floor, factor, gram, None))
-        if design.sparse:
-            return use(Unfactorized(index, used, own, part))
-        assert not isinstance(part, Moments)
-        rows = part.as_rows()
-        Z, floor = jnp.where(used, rows.dense(), 0), eps(own.diagonal) ** 0.6
-        if isinstance(part, Local):  # where a loss is nearly flat, its columns are short
-            floor *= jnp.clip(jax.lax.stop_gradient(jnp.sum(Z**2, 0).max()), eps(Z), 1)
-        added = own.floored(floor)
-        factor = cholesky(symmetric(added.solve(Z), Z) + jnp.eye(n, dtype=Z.dtype))
-        return use(Factorized(index, used, own, added, None, factor, None, rows))
+        elif design.sparse:
+            return use(Unfactorized(index, used, own.within(used), part))
+        else:
+            assert not isinstance(part, Moments)
+            rows, floor = part.as_rows(), eps(own.diagonal) ** 0.6
+            if isinstance(part, Local):  # where a loss is nearly flat, its columns are short
+                longest = jnp.sum(jnp.where(used, rows.dense(), 0) ** 2, 0).max()
+                floor *= jnp.clip(jax.lax.stop_gradient(longest), eps(longest), 1)
+        return use(Factorized(index, used, own, own, floor, None, gram, rows).on(used, own, lone))
 
-    return by_size(mask.sum(), sizes, run)
+    return by_size(mask.sum(), fixed, run)
+
+
+def sizes(design: Design | Local, spacing: float) -> list[int]:
+    """The fixed sizes into which a support is gathered, rising."""
+    (n, p), found = design.shape, [_most(design)]
+    spacing = max(spacing, 4) if design.sparse else spacing
+    while found[0] > 128:
+        found.insert(0, max(int(found[0] / spacing), 64))
+    if found[-1] < p:
+        found += [4 * n, p] if 8 * n < p and spacing == SPACING else [p]
+    return found
+
+
+def _most(design: Design | Local) -> int:
+    """The largest support to solve by its Gram matrix."""
+    n, p = design.shape
+    if design.sparse:
+        return min(p, DIRECT)
+    return p if p <= 2 * n else 3 * n // 2 if isinstance(design, Local) else n
 
 
 def _floor(gram: Array) -> float:

@@ -40,13 +40,23 @@ class Iterate(Record):
     length: Array
     count: Array
 
+    def unfinished(self, goal: Array, budget: Array) -> Array:
+        """Whether some descent is beyond its goal, and more steps are allowed."""
+        return jnp.any(jnp.abs(self.descent) > goal) & (self.count < budget)
+
+
+def begin(term: Term, b: Array, correlation: Array, lam: Array) -> Iterate:
+    """The lanes before any step."""
+    pull, pairs = correlation - term.levels(lam)[1] * b, [(jnp.zeros_like(b),) * 2] * _MEMORY
+    descent = term.descent(b, correlation, lam)
+    return Iterate(b, pull, descent, pairs, jnp.ones_like(lam), jnp.int32(0))
+
 
 def iterate(
     term: Term,
     correlate: Callable[[Array], Array],
     face: Face,
-    b: Array,
-    correlation: Array,
+    first: Iterate,
     lam: Array,
     goal: Array,
     budget: Array,
@@ -70,12 +80,7 @@ def iterate(
         length = jnp.where(lower, 1, now.length / 2)
         return Iterate(b, pull, steepest(b, pull), [pair, *now.pairs[:-1]], length, now.count + 1)
 
-    def unfinished(now: Iterate) -> Array:
-        return jnp.any(jnp.abs(now.descent) > goal) & (now.count < budget)
-
-    pull, pairs = correlation - l2 * b, [(jnp.zeros_like(b), jnp.zeros_like(b))] * _MEMORY
-    first = Iterate(b, pull, steepest(b, pull), pairs, jnp.ones_like(lam), jnp.int32(0))
-    return jax.lax.while_loop(unfinished, step, first)
+    return jax.lax.while_loop(lambda now: now.unfinished(goal, budget), step, first)
 
 
 def _direction(face: Face, free: Array, now: Iterate) -> Array:

@@ -27,9 +27,8 @@ def matrix_free(problem: Problem, start: Point, lams: Array, limits: Limits) -> 
             inverse = ratio(1, problem.diagonal(b[0]) + l2)
             face = lbfgs.Face(jnp.array(True), lambda r: r * inverse, (0, jnp.inf))
             goal, steps = problem.goal(b, lam, limits), jnp.minimum(_ROUND, budget - count)
-            found = lbfgs.iterate(
-                term, correlate, face, b, correlation, lam[None, None], goal, steps
-            )
+            first = lbfgs.begin(term, b, correlation, lam[None, None])
+            found = lbfgs.iterate(term, correlate, face, first, lam[None, None], goal, steps)
             going = (found.count == _ROUND) & jnp.any(found.b != b)
             return found.b, found.pull + l2 * found.b, count + found.count, going
 

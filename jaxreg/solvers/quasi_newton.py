@@ -1,18 +1,19 @@
 """A quick method for any smooth loss with L1, L2 and bounds: neighbouring lambdas move together.
 
-Each lambda is a lane of L-BFGS steps, projected on its own face. The lanes share one factorized
-Hessian, and one iteration is two matrix products for them all. A round takes the columns that any
-lane uses or wants, factorizes, and iterates. It may give up, so a surer method must follow it.
+Each lambda is a lane of L-BFGS steps, projected on its own face. One step is two matrix products
+for all lanes, and they share one Hessian. That is dear to form and cheap to factorize, so it is
+formed for all the columns that may come into use, and factorized often for those that have. A round
+of steps ends with exact correlations. The method may give up, so a surer one must follow it.
 """
 
 import functools
-from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import at, dot, ratio, take
+from jaxreg.base.numerics import at, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.design.outputs import Local, in_float32
@@ -21,17 +22,20 @@ from jaxreg.solvers import lbfgs, newton
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Method, Point, Problem
 
-_ROUND, _ROUNDS = 25, 40  # iterations with one factorization, and factorizations before giving up
-_DOUBT = 0.1  # curvature added to a column that the lanes do not use, relative to its own
+_STEPS, _ROUND, _AGE = 10, 30, 45  # steps with one factorization, in a round, and with one Hessian
+_ROUNDS = 40  # before giving up
+_SPACING = 1.7  # between the sizes of the Hessian, each of which is compiled
+_DOUBT = 0.25  # curvature added to a column that the lanes do not use, relative to its own
 
 
 class _Lanes(Record):
-    """The lanes (B, P) between rounds."""
+    """The lanes (B, P) between rounds. `move` is the largest descent, and `far` those too large."""
 
     b: Array
     eta: Array
     correlation: Array
-    unsolved: Array
+    far: Array
+    move: Array
     rounds: Array
     count: Array
 
@@ -55,70 +59,111 @@ def _path(
         ahead = 0.8 * ratio(last.lam - lam, older.lam - last.lam)
         ahead = jnp.where(ahead < 2 * lanes, ahead, 0)
         guess = newton.extrapolated(term, older.coef, last.coef, ahead, lam)
-        found = _rounds(problem, guess, lam, limits, going)
+        found = _Block(problem, lam, limits).solve(guess, going)
         older, last = (Point(found.b[i], lam[i, 0]) for i in (-2, -1))
-        return (older, last, ~found.unsolved.any()), (found.b, found.count)
+        return (older, last, ~found.far.any()), (found.b, found.count)
 
     history = start, start, jnp.array(True)
     b, n_iter = jax.lax.scan(advance, history, lams.reshape(-1, lanes, 1))[1]
     return b.reshape(len(lams), -1), n_iter.ravel()
 
 
-def _rounds(problem: Nonlinear, b: Array, lam: Array, limits: Limits, going: Array) -> _Lanes:
-    term = problem.term
+class _Block(Record):
+    """The problem at one lambda (B, 1) for each lane."""
 
-    def measure(b: Array) -> tuple[Array, Array, Array, Array]:
-        eta = problem.eta(b)
+    problem: Nonlinear
+    lam: Array
+    limits: Limits
+
+    def solve(self, b: Array, going: Array) -> _Lanes:
+        """From the guess b, unless it is no longer `going`."""
+        first = self._measure(b, jnp.int32(0), jnp.zeros(len(b), jnp.int32))
+        return jax.lax.while_loop(lambda now: going & self._unfinished(now), self._rounds, first)
+
+    def _measure(self, b: Array, rounds: Array, count: Array) -> _Lanes:
+        problem, eta = self.problem, self.problem.eta(b)
         correlation = problem.design.gather(problem.misfit.residual(eta))
-        small = jnp.abs(term.descent(b, correlation, lam)) <= problem.goal(b, lam, limits)
-        return b, eta, correlation, ~small.all(1)
+        move = jnp.abs(problem.term.descent(b, correlation, self.lam))
+        far = ~(move <= problem.goal(b, self.lam, self.limits))
+        return _Lanes(b, eta, correlation, far, move.max(), rounds, count)
 
-    def round_(now: _Lanes) -> _Lanes:
-        share = now.unsolved.astype(b.dtype) / now.unsolved.sum(dtype=b.dtype)
-        move = jnp.abs(term.descent(now.b, now.correlation, lam))
-        move, moving = jnp.where(now.unsolved[:, None], move, 0), term.support(now.b, lam)
-        used = jnp.any(moving | (now.b != 0), 0)
-        keenness = jnp.where(used, 0, move.max(0))
-        bar = at(-jnp.sort(-keenness), jnp.minimum(10 + 3 * used.sum() // 10, len(used) - 1))
-        joining = (keenness > 0) & (keenness >= bar)
+    def _unfinished(self, now: _Lanes) -> Array:
+        return now.far.any() & (now.rounds < _ROUNDS) & (now.count.max() < self.limits.max_iter)
 
-        eta = jnp.sum(share[:, None, None] * now.eta, 0)
+    def _rounds(self, first: _Lanes) -> _Lanes:
+        """As many as one Hessian serves, which ends when it is old or lacks a column."""
+        problem, eta = self.problem, _mean(first.eta, first.far.any(1))
         hessian = Local(problem.design, problem.misfit, eta, rough=True)
-        doubt = _DOUBT * (1 - dot(share, jnp.where(moving, 1, 0.7 * (move > 0)).astype(b.dtype)))
-        doubt += 0.02 * problem.family.relative  # its Hessian is flat along the outputs' sum
-        bend = Curvature(term.levels(dot(share, lam))[1] + doubt * problem.steepness(eta))
-        early = move.max() * jnp.where(joining.any() & (now.rounds == 0), 0.1, 1e-6)
-        goal = jnp.maximum(problem.goal(now.b, lam, limits) * 0.9, early)
-        goal = jnp.where(now.unsolved[:, None], goal, jnp.inf)
-        budget = jnp.minimum(_ROUND, limits.max_iter - now.count.max())
+        chosen = self._candidates(first, support.sizes(hessian, _SPACING))
 
-        def iterate(face: support.Factorized) -> tuple[Array, Array]:
-            part = problem.take(face.index, as_moments=False)
-            correlate = _correlations(problem, now, face.index)
-            b, correlation, aim = (take(x, face.index, 1) for x in (now.b, now.correlation, goal))
-            b, guess = jnp.where(face.used, b, 0), lbfgs.Face(face.used, face.solve, (0.05, 4))
-            found = lbfgs.iterate(part.term, correlate, guess, b, correlation, lam, aim, budget)
-            return now.b.at[:, face.index].set(found.b, mode="drop"), found.count
+        def serves(now: _Lanes) -> Array:
+            good = (now.count.max() - first.count.max() < _AGE) & ~jnp.any(now.far & ~chosen)
+            return (now.rounds == first.rounds) | (good & self._unfinished(now))
 
-        moved, count = support.factorized(hessian, used | joining, bend, iterate, spacing=1.5)
-        return _Lanes(*measure(moved), now.rounds + 1, now.count + now.unsolved * count)
+        def on(columns: support.Factorized) -> _Lanes:
+            design = in_float32(problem.design, columns.index)
+            round_ = functools.partial(self._round, columns, design, problem.steepness(eta))
+            return jax.lax.while_loop(serves, round_, first)
 
-    def unfinished(now: _Lanes) -> Array:
-        within = (now.rounds < _ROUNDS) & (now.count.max() < limits.max_iter)
-        return going & now.unsolved.any() & within
+        flat = Curvature(jnp.zeros_like(first.b[0]))
+        return support.factorized(hessian, chosen, flat, on, _SPACING)
 
-    first = _Lanes(*measure(b), jnp.int32(0), jnp.zeros(len(b), jnp.int32))
-    return jax.lax.while_loop(unfinished, round_, first)
+    def _candidates(self, now: _Lanes, sizes: list[int]) -> Array:
+        """The columns in use, and as many of those nearest to moving as fill one of the sizes."""
+        term = self.problem.term
+        used = jnp.any(term.support(now.b, self.lam) | (now.b != 0), 0)
+        count, spare = used.sum(), self.problem.design.shape[0] - used.sum()
+        most = 10 + jnp.clip(spare / 2, 0.25 * count, count)  # near the rank, a crowd overshoots
+        need = count + jnp.minimum(1.3 * jnp.sum(now.far.any(0) & ~used), most)
+        size = at(jnp.array(sizes), jnp.sum(need > jnp.array(sizes[:-1])))
+        nearness = ratio(term.entry(now.b, now.correlation), self.lam)
+        nearness = jnp.where(now.far, jnp.clip(nearness, 1, 1e30), jnp.fmin(nearness, 1)).max(0)
+        return jnp.argsort(jnp.argsort(-jnp.where(used, jnp.inf, nearness))) < size
+
+    def _round(
+        self, columns: support.Factorized, design: Any, steepness: Array, now: _Lanes
+    ) -> _Lanes:
+        """Steps on these columns, in which only the changes are in float32."""
+        problem, lam, index = self.problem, self.lam, columns.index
+        term, misfit = problem.take(index, as_moments=False).term, problem.misfit
+        start, first = (
+            jnp.where(columns.used, take(x, index, 1), 0) for x in (now.b, now.correlation)
+        )
+        r, unsolved = misfit.residual(now.eta), now.far.any(1)
+
+        def correlate(b: Array) -> Array:
+            eta = now.eta + design.predict((b - start).astype(jnp.float32))
+            return first + design.gather((misfit.residual(eta) - r).astype(jnp.float32))
+
+        scouting = (now.rounds == 0) & (len(index) < problem.width)  # for the columns left out
+        goal = 0.9 * take(problem.goal(now.b, lam, self.limits), index, 1)
+        goal = jnp.maximum(goal, now.move * jnp.where(scouting, 0.03, 1e-6))
+        goal = jnp.where(unsolved[:, None] & columns.used, goal, jnp.inf)
+        budget = jnp.minimum(_ROUND, self.limits.max_iter - now.count.max())
+
+        def steps(lanes: lbfgs.Iterate) -> lbfgs.Iterate:
+            """A few, with one factorization for the faces as they are."""
+            moving = jnp.any(jnp.abs(lanes.descent) > goal, 1)
+            use = jnp.where(term.support(lanes.b, lam), 1, 0.7 * (lanes.descent != 0))
+            use, l2 = _mean(use.astype(r.dtype), moving), term.levels(_mean(lam, moving))[1]
+            doubt = _DOUBT * (1 - use) + 0.02 * problem.family.relative  # flat along their sum
+            face = columns.on(columns.used & (use > 0), Curvature(l2 + doubt * steepness))
+
+            def solve(x: Array) -> Array:
+                return jnp.where(face.used, face.solve(x), x / (steepness + l2))
+
+            end = lanes.count + jnp.where(lanes.count + now.rounds > 0, _STEPS, _STEPS // 3)
+            guess = lbfgs.Face(columns.used, solve, (0.05, 4))
+            return lbfgs.iterate(term, correlate, guess, lanes, lam, goal, jnp.minimum(end, budget))
+
+        found = jax.lax.while_loop(
+            lambda lanes: lanes.unfinished(goal, budget),
+            steps,
+            lbfgs.begin(term, start, first, lam),
+        )
+        b = now.b.at[:, index].set(found.b, mode="drop")
+        return self._measure(b, now.rounds + 1, now.count + unsolved * found.count)
 
 
-def _correlations(problem: Nonlinear, now: _Lanes, index: Array) -> Callable[[Array], Array]:
-    """Those of the entries `index`, as a function of them. Only the change is in float32."""
-    design, misfit = in_float32(problem.design, index), problem.misfit
-    start = jnp.where(index < problem.width, take(now.b, index, 1), 0)
-    first, r = take(now.correlation, index, 1), misfit.residual(now.eta)
-
-    def correlate(b: Array) -> Array:
-        eta = now.eta + design.predict((b - start).astype(jnp.float32))
-        return first + design.gather((misfit.residual(eta) - r).astype(jnp.float32))
-
-    return correlate
+def _mean(x: Array, lanes: Array) -> Array:
+    return jnp.mean(x, 0, where=lanes.reshape(-1, *[1] * (x.ndim - 1)))
