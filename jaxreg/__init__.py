@@ -2,18 +2,9 @@
 
 from jaxreg import datasets
 from jaxreg.api.assemble import ConvergenceWarning
-from jaxreg.api.assess import assess
-from jaxreg.api.best_subset import best_subset
 from jaxreg.api.cv import GridEdgeWarning, cv
-from jaxreg.api.debias import debias
 from jaxreg.api.fit import fit
-from jaxreg.api.lars import lars
-from jaxreg.api.minimize import minimize
-from jaxreg.api.moments import moments
 from jaxreg.api.path import path
-from jaxreg.api.stability import stability
-from jaxreg.api.stepwise import stepwise
-from jaxreg.api.tune import tune
 from jaxreg.inputs.moments import Moments
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.splitters import blocked, kfold
@@ -22,20 +13,29 @@ from jaxreg.model.curved import MCP, SCAD, Bridge
 from jaxreg.model.groups import GroupLasso
 from jaxreg.model.losses import Huber
 from jaxreg.model.penalties import ElasticNet, Lasso, Penalty, Ridge
-from jaxreg.results.assessment import Assessment
 from jaxreg.results.banded import Banded
 from jaxreg.results.comparison import Comparison
 from jaxreg.results.cv import CV
-from jaxreg.results.debiased import Debiased
 from jaxreg.results.fit import Fit
-from jaxreg.results.knots import Knots
-from jaxreg.results.minimum import Minimum
 from jaxreg.results.path import Path
-from jaxreg.results.stability import Stability
-from jaxreg.results.stepwise import Stepwise
-from jaxreg.results.subsets import Subsets
-from jaxreg.results.tuning import Tuning
 from jaxreg.selection.metrics import Metric
+lazy from jaxreg.api.assess import assess
+lazy from jaxreg.api.best_subset import best_subset
+lazy from jaxreg.api.debias import debias
+lazy from jaxreg.api.lars import lars
+lazy from jaxreg.api.minimize import minimize
+lazy from jaxreg.api.moments import moments
+lazy from jaxreg.api.stability import stability
+lazy from jaxreg.api.stepwise import stepwise
+lazy from jaxreg.api.tune import tune
+lazy from jaxreg.results.assessment import Assessment
+lazy from jaxreg.results.debiased import Debiased
+lazy from jaxreg.results.knots import Knots
+lazy from jaxreg.results.minimum import Minimum
+lazy from jaxreg.results.stability import Stability
+lazy from jaxreg.results.stepwise import Stepwise
+lazy from jaxreg.results.subsets import Subsets
+lazy from jaxreg.results.tuning import Tuning
 
 __version__ = "0.1.0"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import psutil
+lazy import psutil
 
 _FEW, _BYTES = 300, 2**32  # programs are kept while there are fewer, or the process is smaller
 _functions: list[Any] = []

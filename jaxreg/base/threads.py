@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import jax
-from threadpoolctl import ThreadpoolController
+lazy from threadpoolctl import ThreadpoolController
 
 from jaxreg.base import progress
 

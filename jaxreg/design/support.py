@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
-from jax.scipy.sparse.linalg import cg
+lazy from jax.scipy.linalg import solve_triangular
+lazy from jax.scipy.sparse.linalg import cg
 
 from jaxreg.base.control import by_size, when
 from jaxreg.base.numerics import at, dot, eps, put, ratio, symmetric, take

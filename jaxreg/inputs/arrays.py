@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import narwhals.stable.v2 as nw
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from jaxreg.base.control import is_tracer
 from jaxreg.base.devices import on_host

@@ -6,8 +6,8 @@ import mmap
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from jaxreg.base import progress
 from jaxreg.base.threads import in_threads

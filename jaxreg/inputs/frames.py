@@ -8,13 +8,12 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from jaxreg.inputs import arrays
 from jaxreg.inputs.encoding import Encoding, Factor
 
-_LABELS = (nw.String, nw.Categorical, nw.Enum)
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
 _DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([T ].*)?")
 _MOST_INDICATORS = 2**30
@@ -110,7 +109,7 @@ def _labelled(frame: nw.DataFrame[Any], known: Collection[int] = ()) -> dict[int
             raise ValueError(f"X's column {name!r} has a missing value at row {missing[0]}")
         if position in known:
             continue
-        if dtype in _LABELS:
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
             found[position] = series
         elif dtype.is_temporal():
             raise ValueError(f"X's column {name!r} holds dates or times: make numbers of them")

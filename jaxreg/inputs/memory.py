@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import psutil
+lazy import psutil
 
 
 def capacity(device: Any = None) -> int:

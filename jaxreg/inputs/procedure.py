@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from jaxreg.inputs import arrays, frames, sparse
 from jaxreg.inputs.folds import read_scheme

@@ -3,8 +3,8 @@
 from typing import Any
 
 import jax
-import narwhals.stable.v2 as nw
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from jaxreg.base.control import is_tracer
 from jaxreg.base.tree import Record

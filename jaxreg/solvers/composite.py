@@ -10,7 +10,7 @@ from typing import Protocol
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.sparse.linalg import cg
+lazy from jax.scipy.sparse.linalg import cg
 
 from jaxreg.base.control import in_lanes
 from jaxreg.base.numerics import eps, ratio

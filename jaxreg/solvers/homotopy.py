@@ -6,6 +6,7 @@ zero or a bound, or a correlation reaches the penalty's slope. That column then 
 one rank-one sweep of the Gram matrix. Sweeps are saved up and applied as one matrix product.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from jax import Array
 from jaxreg.base.control import largest_of_lanes
 from jaxreg.base.numerics import at, dot, eps, inner, put, ratio, take
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Design, Moments
+from jaxreg.design.forms import Design
 from jaxreg.model.term import Term
 from jaxreg.solvers.problem import Limits, Point, Problem
 
@@ -58,7 +59,30 @@ class Batch(Record):
     coefs: Array
 
 
-_State = tuple[Moments, Knot, Array, Array]
+class Swept(Record):
+    """A symmetric matrix, as strips of rows that end at the diagonal. Updates skip the rest."""
+
+    strips: list[Array]
+
+    @staticmethod
+    def of(matrix: Array) -> Swept:
+        """One strip is quicker for a small matrix, and where branching is dear."""
+        size, most = len(matrix), 6 if jax.default_backend() == "cpu" else 1
+        height = -(-size // min(max(size // 240, 1), most))
+        return Swept([matrix[i : i + height, : i + height] for i in range(0, size, height)])
+
+    def column(self, j: Array) -> Array:
+        """Column j: a row of one strip, and a column of each below it."""
+        height = len(self.strips[0])
+
+        def within(i: int) -> Array:
+            below = [at(strip, j, 1) for strip in self.strips[i + 1 :]]
+            return jnp.concatenate([at(self.strips[i], j - i * height), *below])
+
+        return jax.lax.switch(j // height, [partial(within, i) for i in range(len(self.strips))])
+
+
+_State = tuple[Swept, Knot, Array, Array]
 
 
 def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
@@ -83,7 +107,7 @@ def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tup
         jnp.broadcast_to(start.coef, (len(lams), width)),
         jnp.zeros(len(lams), jnp.int32),
     )
-    state = Moments(problem.design.gram()), first_knot(problem, start), coefs, passed
+    state = Swept.of(problem.design.gram()), first_knot(problem, start), coefs, passed
     *_, coefs, passed = jax.lax.while_loop(unfinished, run_batch, state)
     return coefs, jnp.diff(passed, prepend=0)
 
@@ -115,7 +139,7 @@ def empty_batch(knot: Knot, room: int) -> Batch:
 
 
 def fill(
-    swept: Design, batch: Batch, term: Term, allowed: Any, last: Any, drops: bool = True
+    swept: Design | Swept, batch: Batch, term: Term, allowed: Any, last: Any, drops: bool = True
 ) -> Batch:
     """Go on to the lambda `last`, or until the batch holds the sweeps allowed."""
     slope = term.levels(1.0)[0]
@@ -131,14 +155,20 @@ def fill(
     )
 
 
-def flush(swept: Moments, batch: Batch) -> Moments:
+def flush(swept: Swept, batch: Batch) -> Swept:
     """Apply the batch's sweeps."""
-    pending = inner(batch.U.T * batch.inverse, batch.U.T)
-    return Moments(batch.fresh[:, None] * swept.matrix * batch.fresh - pending)
+    U, fresh = batch.U.T, batch.fresh
+
+    def updated(strip: Array) -> Array:
+        end = strip.shape[1]
+        rows = slice(end - len(strip), end)
+        return fresh[rows, None] * strip * fresh[:end] - inner(U[rows] * batch.inverse, U[:end])
+
+    return Swept(list(map(updated, swept.strips)))
 
 
 def _next_knot(
-    design: Design, batch: Batch, term: Term, slope: Array, last: Array, drops: bool
+    design: Design | Swept, batch: Batch, term: Term, slope: Array, last: Array, drops: bool
 ) -> Batch:
     """Move to the next knot, or to the last lambda, and sweep the column that changes sides."""
     knot, k = batch.knot, batch.count

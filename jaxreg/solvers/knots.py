@@ -10,10 +10,10 @@ from jax import Array
 
 from jaxreg.base.numerics import eps, ratio, root
 from jaxreg.base.programs import jit
-from jaxreg.design.forms import Design, Moments
+from jaxreg.design.forms import Design
 from jaxreg.solvers import homotopy
 from jaxreg.solvers.certificate import certify
-from jaxreg.solvers.homotopy import Batch
+from jaxreg.solvers.homotopy import Batch, Swept
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.solve import origin, polish
 
@@ -48,8 +48,8 @@ def _walk(problem: Problem, drops: bool, max_steps: int) -> Iterator[tuple[np.nd
     """The lambdas and coefficients of every sweep, a batch at a time."""
     (n, p), seen = problem.design.shape, 0
     # Where Z'Z would be too large, sweeps are never applied to it, and the one batch grows.
-    design = _moments(problem.design) if p <= max(2 * n, 1024) else problem.design
-    flushes = isinstance(design, Moments)
+    flushes = p <= max(2 * n, 1024)
+    design = _unswept(problem.design) if flushes else problem.design
     room = homotopy.delay(p) if flushes else 64 * -(-min(n, max_steps + 1) // 64)
     batch, floor = _first(problem, room)
     yield np.asarray(batch.lams)[:1], np.asarray(batch.coefs)[:1]
@@ -87,8 +87,8 @@ def _distinct(
 
 
 @jit
-def _moments(design: Design) -> Moments:
-    return Moments(design.gram())
+def _unswept(design: Design) -> Swept:
+    return Swept.of(design.gram())
 
 
 @partial(jit, static_argnames="room")
@@ -109,12 +109,14 @@ def _at_zero(problem: Problem, batch: Batch) -> Array:
 
 
 @partial(jit, static_argnames="drops")
-def _advance(problem: Problem, design: Design, batch: Batch, floor: Array, drops: bool) -> Batch:
+def _advance(
+    problem: Problem, design: Design | Swept, batch: Batch, floor: Array, drops: bool
+) -> Batch:
     return homotopy.fill(design, batch, problem.term, len(batch.U), floor, drops)
 
 
 @jit
-def _flush(design: Moments, batch: Batch) -> tuple[Moments, Batch]:
+def _flush(design: Swept, batch: Batch) -> tuple[Swept, Batch]:
     return homotopy.flush(design, batch), homotopy.empty_batch(batch.knot, len(batch.U))
 
 
