@@ -1,6 +1,6 @@
 """One training set's X, weighted, centred and scaled to columns of unit length: call it Z.
 
-Solvers see only this interface. `Moments` holds Z'Z and never touches the rows again. `Rows`
+Solvers see only this interface. `Gram` holds Z'Z and never touches the rows again. `Rows`
 holds the shared X and applies the weights, centres and scales on the fly. `SparseRows` does the
 same with a sparse X.
 """
@@ -162,7 +162,7 @@ class SparseRows(Rows):
         return self.X.some_columns(index)
 
 
-class Moments(Record):
+class Gram(Record):
     """Z'Z, with a unit diagonal except for zeros at masked columns."""
 
     matrix: Array
@@ -191,16 +191,16 @@ class Moments(Record):
         explained = explained if index is None else take(explained, index, -1)
         return correlation, jnp.maximum(response.total - jnp.sum(b * explained, -1), 0)
 
-    def take(self, index: Array) -> Moments:
+    def take(self, index: Array) -> Gram:
         """Some of the columns."""
-        return Moments(take(take(self.matrix, index), index, 1))
+        return Gram(take(take(self.matrix, index), index, 1))
 
     def gram(self) -> Array:
         """Z'Z."""
         return self.matrix
 
 
-Design = Rows | Moments
+Design = Rows | Gram
 
 
 def weighted_gram(X: Array, weight: Array) -> Array:

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxreg.base.numerics import apart, dot, eps, take
 from jaxreg.base.tree import Record, static
-from jaxreg.design.forms import Moments, Rows
+from jaxreg.design.forms import Gram, Rows
 from jaxreg.design.sparse import by_products, place
 from jaxreg.model.losses import Misfit
 
@@ -212,7 +212,7 @@ class Local(Record):
     damping: Any = 0.0
     rough: bool = static(default=False)
 
-    residual = Moments.residual
+    residual = Gram.residual
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -17,7 +17,7 @@ lazy from jax.scipy.sparse.linalg import cg
 from jaxreg.base.control import by_size, when
 from jaxreg.base.numerics import at, dot, eps, put, ratio, symmetric, take
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Design, Moments, Rows
+from jaxreg.design.forms import Design, Gram, Rows
 from jaxreg.design.outputs import Local
 from jaxreg.model.curvature import Curvature
 
@@ -72,7 +72,7 @@ class Factorized(Record):
             part = self.replace(used=kept, factor=self.factor + jnp.diag(~kept / eps(r)))
 
         def refine(_: Array, x: Array) -> Array:
-            return x + part.solve(r - (self.rows or Moments(self.gram)).curvature(x) - own.times(x))
+            return x + part.solve(r - (self.rows or Gram(self.gram)).curvature(x) - own.times(x))
 
         return jax.lax.fori_loop(0, 2, refine, part.solve(r))
 
@@ -188,7 +188,7 @@ def factorized[T](
         elif design.sparse:
             return use(Unfactorized(index, used, own.within(used), part))
         else:
-            assert not isinstance(part, Moments)
+            assert not isinstance(part, Gram)
             rows, floor = part.as_rows(), eps(own.diagonal) ** 0.6
             if isinstance(part, Local):  # where a loss is nearly flat, its columns are short
                 longest = jnp.sum(jnp.where(used, rows.dense(), 0) ** 2, 0).max()

@@ -7,7 +7,7 @@ from jaxreg.base.numerics import eps, ratio, root
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
-from jaxreg.design.forms import Design, Moments, Response, Rows
+from jaxreg.design.forms import Design, Gram, Response, Rows
 from jaxreg.design.moments import Summary
 from jaxreg.model.term import Columns
 
@@ -53,7 +53,7 @@ class Training(Record):
 def training_set(data: Data, summary: Summary) -> Training:
     """Standardize the weighted rows of `data`, whose moments are `summary`."""
     scaling, gram, response = _standardize(data.layout, summary)
-    training = Training(data, scaling, Moments(gram), response)
+    training = Training(data, scaling, Gram(gram), response)
     return training if gram.ndim == 2 else training.as_rows()
 
 

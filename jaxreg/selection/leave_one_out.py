@@ -15,7 +15,7 @@ from jax import Array
 from jaxreg.base.numerics import dot, eps, inner, ratio, root
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Moments, Rows
+from jaxreg.design.forms import Gram, Rows
 from jaxreg.solvers import ridge
 from jaxreg.solvers.problem import Problem
 
@@ -92,7 +92,7 @@ def formula(intercept: bool, problem: Problem, spectrum: ridge.Spectrum, lams: A
     rows, response, term = problem.design, problem.response, problem.term
     assert isinstance(rows, Rows)
     (n, p), Z = rows.shape, rows.unweighted()
-    design = Moments(rows.gram()) if n >= p else rows
+    design = Gram(rows.gram()) if n >= p else rows
 
     @jax.checkpoint
     def at(lam: Array) -> Array:

@@ -16,15 +16,15 @@ from jaxreg.base.threads import one_blas_thread
 from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.design.data import Layout
-from jaxreg.design.forms import Design, Moments, Response
+from jaxreg.design.forms import Design, Gram, Response
 from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
 from jaxreg.selection.relaxed import relax
+from jaxreg.solvers.freedom import degrees_of_freedom, hat_traces
 from jaxreg.solvers.knots import knots
 from jaxreg.solvers.plan import MOST_MOMENTS
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.ridge import Spectrum
-from jaxreg.solvers.solve import degrees_of_freedom, hat_traces
 
 
 class Estimates(Record):
@@ -139,7 +139,7 @@ def overall(model: Model, criteria: bool) -> Overall:
 def _statistics(model: Model, solution: Solution) -> tuple[Array, Array]:
     """The residual sums of squares and the degrees of freedom, where the solver's fall short."""
     problem, rss = model.problem, solution.rss
-    if isinstance(problem.design, Moments):  # a close fit's residual is lost in second moments
+    if isinstance(problem.design, Gram):  # a close fit's residual is lost in second moments
 
         def from_rows(_: Array) -> Array:
             return _rss(model.as_rows().problem, solution.coef)

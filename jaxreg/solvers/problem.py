@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxreg.base.numerics import eps, ratio, root, take
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Design, Moments, Response
+from jaxreg.design.forms import Design, Gram, Response
 from jaxreg.model.curved import Curved
 from jaxreg.model.term import Columns, CurvedTerm, Term
 
@@ -96,7 +96,7 @@ class Problem(Record):
         design = self.design.take(index)
         response = self.response.replace(cross=take(self.response.cross, index))
         if as_moments:
-            design = Moments(design.gram())
+            design = Gram(design.gram())
         penalty, columns = self.penalty.take(index), self.columns.take(index)
         return self.replace(design=design, response=response, penalty=penalty, columns=columns)
 

@@ -15,7 +15,7 @@ from jax import Array
 from jaxreg.base.control import when
 from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Moments
+from jaxreg.design.forms import Gram
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Method, Point, Problem
 
@@ -96,7 +96,7 @@ def _model(problem: Nonlinear, now: _Iterate, damping: Array) -> tuple[Problem, 
     least = jnp.minimum(problem.echo + damping, 1) if problem.penalty.convex else 1
     by = power_of_two(jnp.sqrt(jnp.maximum(square, least)))
     local = local.replace(design=local.design.shrunk(by))
-    design: Any = Moments(local.gram()) if problem.width <= 512 else local
+    design: Any = Gram(local.gram()) if problem.width <= 512 else local
     response = problem.response.replace(cross=now.correlation / by + design.curvature(now.b * by))
     return Problem(design, response, problem.penalty, problem.columns.stretched(by)), by
 

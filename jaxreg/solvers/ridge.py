@@ -17,7 +17,7 @@ from jaxreg.base.control import when
 from jaxreg.base.numerics import dot, eps, inner, ratio, root, symmetric, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Moments, Response, Rows
+from jaxreg.design.forms import Gram, Response, Rows
 from jaxreg.design.training import Scaling, Training
 
 
@@ -84,9 +84,7 @@ def decompose(training: Training, least_l2: Array | float) -> Spectrum:
     return when(doubtful, redo, spectrum)
 
 
-def coefficients(
-    design: Rows | Moments, response: Response, spectrum: Spectrum, l2: Array
-) -> Array:
+def coefficients(design: Rows | Gram, response: Response, spectrum: Spectrum, l2: Array) -> Array:
     """One target's coefficients (L, p), for the L2 weights (L,)."""
     d, filtered = root(spectrum.values), spectrum.shrinkage(l2) * spectrum.projection
     if spectrum.vectors.shape[1] == len(spectrum.stretch):
@@ -102,7 +100,7 @@ def coefficients(
     return b
 
 
-def directions(design: Rows | Moments, spectrum: Spectrum) -> Array:
+def directions(design: Rows | Gram, spectrum: Spectrum) -> Array:
     """V' (r, p), with zeros past the rank."""
     values, V, stretch = spectrum.values, spectrum.vectors, spectrum.stretch
     if V.shape[1] != len(stretch):
@@ -111,7 +109,7 @@ def directions(design: Rows | Moments, spectrum: Spectrum) -> Array:
     return V * (values > 0)[:, None]
 
 
-def solve(design: Rows | Moments, spectrum: Spectrum, l2: Array, rhs: Array) -> Array:
+def solve(design: Rows | Gram, spectrum: Spectrum, l2: Array, rhs: Array) -> Array:
     """Solve the normal equations for each row of rhs (m, p), with its own L2 weight (m,)."""
     values, stretch, free = spectrum.values, spectrum.stretch, spectrum.free
     V = directions(design, spectrum)
@@ -160,7 +158,7 @@ def _penalized(rows: Rows, free: FreeColumns | None) -> Array:
 
 @partial(jit, static_argnames="final")
 def _by_eigh(
-    design: Rows | Moments,
+    design: Rows | Gram,
     response: Response,
     scaling: Scaling,
     free: FreeColumns | None,
@@ -172,7 +170,7 @@ def _by_eigh(
     A `final` one, which no SVD will replace, drops the directions that may be rounding error.
     """
     (n, p), stretch = design.shape, stretch_of(scaling)
-    if isinstance(design, Moments):
+    if isinstance(design, Gram):
         gram, cross = stretch[:, None] * design.matrix * stretch, response.cross * stretch
     else:
         A, y = _penalized(design, free) * stretch, design.root_weight * response.y

@@ -1,19 +1,15 @@
 """Solve one problem along falling lambdas, by whatever the plan says."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxreg.base.control import each, in_rows, is_tracer, known, namespace, pick, when
+from jaxreg.base.control import known, namespace, when
 from jaxreg.base.numerics import eps
 from jaxreg.base.programs import jit
 from jaxreg.design import support
-from jaxreg.design.forms import Moments
-from jaxreg.model.curvature import Curvature
 from jaxreg.model.penalties import Lasso
 from jaxreg.solvers import newton, ridge
 from jaxreg.solvers.certificate import certify
@@ -91,72 +87,6 @@ def origin(problem: Problem) -> Point:
     correlation = problem.response.cross if at_zero else problem.residual(b)[0]
     correlation = jnp.where(jnp.abs(correlation) > problem.noise(b), correlation, 0)
     return Point(b, jnp.where(term.penalty.sparse, term.entry(b, correlation).max(), jnp.inf))
-
-
-def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
-    """The degrees of freedom, computed if the solver did not already know them."""
-    by_homotopy = not (isinstance(problem, Nonlinear) or problem.design.sparse)
-    if isinstance(problem.penalty, Lasso) and not by_homotopy:
-        solution = solution.replace(df=_counted(problem, lams, solution.coef))
-    df, gap = known(solution.df), known(solution.gap)
-    missing = ((df != df) & (gap == gap)).any()
-    return when(missing, lambda _: _df_in_parts(problem, lams, solution.coef), solution.df)
-
-
-def hat_traces(problem: Problem, lams: Array, coef: Array, batch: int | None = None) -> Array:
-    """The degrees of freedom of each answer, as a differentiable formula."""
-
-    @jax.checkpoint
-    def one(row: tuple[Array, Array]) -> Array:
-        b, lam = row
-        return support.hat_trace(problem.hessian(b), problem.active(b, lam), _bend(problem, b, lam))
-
-    return jax.lax.map(one, (coef, lams), batch_size=batch)
-
-
-@jit
-def _counted(problem: Problem, lams: Array, coef: Array) -> Array:
-    """The sizes of the supports, if all the columns that they use are independent, or else NaN."""
-    rows: Any = problem.design
-    on = problem.term.support(coef, lams[:, None])[:, None]
-    count = on.sum((1, 2))
-    if isinstance(problem, Nonlinear):
-        rows, on = rows.rows, on.reshape(len(lams), rows.count, -1)
-        count -= problem.family.relative * on.all(1).sum(1)
-    (n, p), flat = rows.shape, Curvature(jnp.zeros_like(rows.unit))
-    used = on.any((0, 1))[:p]
-    if rows.sparse and p > support.DIRECT:  # columns that enter after these count as independent
-        entry = jnp.where(used, jnp.argmax(on.any(1)[:, :p], 0), len(lams))
-        first = jax.lax.top_k(-entry.astype(jnp.float32), support.DIRECT)[1]
-        rows, used, flat = Moments(rows.take(first).gram()), used[first], flat.take(first)
-    rank = support.hat_trace(rows, used & (used.sum() < n), flat, support.SELDOM)
-    return jnp.where(jnp.round(rank) == used.sum(), count, jnp.nan).astype(coef.dtype)
-
-
-def _bend(problem: Problem, b: Array, lam: Array) -> Curvature:
-    """A concave penalty's df is the rank of its support, as the lasso's is."""
-    bend = problem.term.curvature(b, lam)
-    return bend if problem.penalty.convex else Curvature(jnp.zeros_like(b))
-
-
-def _df_in_parts(problem: Problem, lams: Array, coef: Array) -> Array:
-    """Eagerly, small factorizations go as one batch, and large ones share the cores."""
-    count, size = len(lams), min(problem.design.shape)
-    if is_tracer(coef):
-        return _df(problem, lams, coef)
-    if count * size**3 < 2**28:
-        small = isinstance(problem.design, Moments) and size <= 128
-        return _df(problem, lams, coef, count if small else None)
-    parts = in_rows(np.arange(count), min(count, 5))
-    found = each(lambda i: _df(problem, *pick((lams, coef), parts[i])), len(parts), traced=False)
-    return found.ravel()[:count]
-
-
-@partial(jit, static_argnums=3)
-def _df(problem: Problem, lams: Array, coef: Array, batch: int | None = None) -> Array:
-    traces, bend = hat_traces(problem, lams, coef, batch), jax.vmap(_bend, (None, 0, 0))
-    shrunk = problem.term.support(coef, lams[:, None]) & (bend(problem, coef, lams).diagonal > 0)
-    return jnp.where(shrunk.any(1), traces, jnp.round(traces))
 
 
 @jit

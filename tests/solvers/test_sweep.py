@@ -21,6 +21,13 @@ def test_wide_data_at_any_support_size(l1_ratio):
     close(fit.df, 1 + np.sum(d**2 / (d**2 + fit.lam * (1 - l1_ratio))), 1e-7)
 
 
+def test_the_homotopy_alone_is_exact_on_a_matrix_in_uneven_strips():
+    X, y = problem((800, 731), correlation=0.8)
+    path = jaxreg.path(X, y, jaxreg.Lasso(), np.geomspace(0.5, 1e-4, 6), solver="homotopy")
+    assert path.n_iter.sum() > path.n_nonzero[-1] > 600  # so some columns left again
+    assert max(violation(X, y, fit) for fit in path) < 1e-10
+
+
 @pytest.mark.parametrize("shape", [(1300, 1100), (700, 900)])
 def test_working_sets_grow(shape):
     X, y = problem(shape, correlation=0.1)
