@@ -48,7 +48,7 @@ def test_default_path_on_hard_designs(name):
     [
         ("binomial", Lasso(), 100),
         slow("poisson", ElasticNet(0.7), 20),
-        ("multinomial", Lasso(), 100),
+        slow("multinomial", Lasso(), 100),
         slow("breslow", Ridge(), 5),
     ],
 )
@@ -76,7 +76,7 @@ def test_every_keyword_at_once(name):
     assert np.isin(path.coef[-1], options["bounds"]).any()
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", "huber", "breslow"])
+@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", "huber", slow("breslow")])
 def test_the_gap_bounds_the_distance_from_the_least_objective(name):
     X, _ = problem(SHAPE)
     y = response(name, X)
