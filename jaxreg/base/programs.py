@@ -7,7 +7,9 @@ from typing import Any
 import jax
 lazy import psutil
 
-_FEW, _BYTES = 300, 2**32  # programs are kept while there are fewer, or the process is smaller
+# Programs are kept while there are fewer, or the process is smaller. Some 3 GB of small ones would
+# use up the memory maps that Linux allows a process.
+_FEW, _BYTES = 300, 2**31
 _functions: list[Any] = []
 _traces = 0
 
