@@ -120,9 +120,9 @@ class _Search:
         self._try(stretch, np.arange(len(self.best)), moves)
 
     def refine(self, left: float) -> bool:
-        """The targets that keep one candidate try the step that promises most, if it is worth it.
+        """The targets that keep one candidate try the step that promises most.
 
-        Their lambdas close in as less of the search is `left`.
+        Their lambdas close in as less of the search is `left`. The result says whether to go on.
         """
         shares = np.bincount(self.candidate, minlength=len(self.candidates)) / len(self.best)
         promises = shares * [x.step * np.abs(x.slope).sum() for x in self.candidates]

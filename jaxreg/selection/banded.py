@@ -107,7 +107,7 @@ def _model(job: Job) -> Model:
 
 @jit
 def _standardized(job: Job) -> tuple[Any, ...]:
-    """Z as the penalty sees it, the targets at unit variance, the variances of both, and more."""
+    """Z as the penalty sees it, the targets at unit variance, both variances, and `Overall`."""
     model = _model(job).as_rows()
     rows, response = model.problem.design, model.problem.response
     assert isinstance(rows, Rows)
