@@ -79,9 +79,13 @@ class Workload:
 
 
 def make(shape, seed):
-    """A named shape, or `ROWSxCOLUMNS[xCORRELATION]`, with a signal-to-noise ratio of 3."""
-    if shape in SHAPES:
-        n, p, rho, pattern, depth = SHAPES[shape]
+    """A named shape, or `ROWSxCOLUMNS[xCORRELATION]`, with a signal-to-noise ratio of 3.
+
+    `wide10` is `wide` with ten times the rows.
+    """
+    if (name := shape.rstrip("0123456789")) in SHAPES:
+        n, p, rho, pattern, depth = SHAPES[name]
+        n *= int(shape.removeprefix(name) or 1)
     else:
         n, p, rho = (*map(float, shape.split("x")), 0.5)[:3]
         n, p, pattern, depth = int(n), int(p), "ar", 1e-3 if n > p else 1e-2

@@ -12,6 +12,8 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from jaxreg.base.numerics import dot
 from jaxreg.base.tree import Record
 
+_STRIP = 2048
+
 
 def is_tracer(x: Any) -> bool:
     """Whether x stands for a value that is not known yet."""
@@ -85,6 +87,28 @@ def svd(matrix: jax.Array) -> Any:
     Q, R = jnp.linalg.qr(matrix.reshape(count, -1, p))
     U, d, V = jnp.linalg.svd(R.reshape(-1, p), full_matrices=False)
     return dot(Q, U.reshape(count, p, p)).reshape(n, p), d, V
+
+
+def sum_of_strips(
+    total: Callable[[jax.Array, jax.Array], jax.Array], X: jax.Array, weight: jax.Array, axis: int
+) -> jax.Array:
+    """`total(X, weight)`, a sum over this axis of both to which weights of 0 add nothing.
+
+    On one CPU, a long product takes half the time in strips that stay in the caches.
+    """
+    n = X.shape[axis]
+    if n < 4 * _STRIP or is_spread(X) or jax.default_backend() != "cpu":
+        return total(X, weight)
+    size = -(-n // (n // _STRIP))
+
+    def strip(first: Any) -> jax.Array:
+        start = jnp.minimum(first, n - size)  # so the last one overlaps
+        part, own = (jax.lax.dynamic_slice_in_dim(x, start, size, axis) for x in (X, weight))
+        new = start + jax.lax.broadcasted_iota(jnp.int32, own.shape, axis) >= first
+        return total(part, jnp.where(new, own, 0))
+
+    zero = jnp.zeros_like(jax.eval_shape(strip, 0))
+    return jax.lax.fori_loop(0, -(-n // size), lambda i, sums: sums + strip(i * size), zero)
 
 
 def on_host(x: Any) -> np.ndarray:

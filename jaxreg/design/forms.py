@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
+from jaxreg.base.devices import sum_of_strips
 from jaxreg.base.numerics import apart, at, dot, eps, inner, ratio, root, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse, by_products
@@ -205,5 +206,10 @@ Design = Rows | Gram
 
 def weighted_gram(X: Array, weight: Array) -> Array:
     """`X' diag(weight) X`."""
-    scaled = X * root(weight)[:, None]
-    return with_derivatives(symmetric(scaled, scaled, 0), lambda X, w: dot(X.T * w, X), X, weight)
+
+    def total(X: Array, weight: Array) -> Array:
+        scaled = X * root(weight)[:, None]
+        return symmetric(scaled, scaled, 0)
+
+    gram = sum_of_strips(total, X, weight, axis=0)
+    return with_derivatives(gram, lambda X, w: dot(X.T * w, X), X, weight)

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 lazy import optax
 
+from jaxreg.base.devices import sum_of_strips
 from jaxreg.base.numerics import eps, inner, ratio, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.model.penalties import check_number
@@ -303,10 +304,10 @@ class _Classes(RowSum):
 
 
 def _within_outputs(diagonal: Array, Z: Array, output: Array) -> Array:
-    diagonal = diagonal.astype(Z.dtype)
-    if len(diagonal) == 1:
-        return symmetric(Z * diagonal, Z)
-    return jnp.where(output[:, None] == output, symmetric(Z * take(diagonal, output), Z), 0)
+    single, diagonal = len(diagonal) == 1, diagonal.astype(Z.dtype)
+    weight = diagonal if single else take(diagonal, output)
+    gram = sum_of_strips(lambda Z, weight: symmetric(Z * weight, Z), Z, weight, axis=1)
+    return gram if single else jnp.where(output[:, None] == output, gram, 0)
 
 
 def _divergence(change: Array, log_mean: Array) -> Array:

@@ -116,7 +116,10 @@ class Term(Record):
     def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
         """The objective's steepest descent direction, which is zero only at the optimum."""
         l1, l2 = self.levels(lam)
-        pull = correlation - l2 * b
+        return self.steepest(b, correlation - l2 * b, l1)
+
+    def steepest(self, b: Array, pull: Array, l1: Array) -> Array:
+        """The same, from minus the gradient of all that is smooth."""
         return pull - jnp.clip(pull, *self.slopes(b, l1))
 
     def entry(self, b: Array, correlation: Array) -> Array:

@@ -164,10 +164,18 @@ class Plan(Record):
         quick = [
             Stage(quasi_newton(10), 2 * stage.width, 10, 0.9, exact=True)
             if 3 * stage.width < p
-            else _in_lanes(shape, count)
+            else self._in_lanes(shape, count)
             for stage in sure
         ]
         return self._quick_first(quick, sure)
+
+    def _in_lanes(self, shape: tuple[int, int], count: int) -> Stage:
+        """Quasi-Newton steps on all columns. A large X is bound by memory, so lanes are cheap."""
+        n, p = shape
+        lanes = 25 if n * p > 2**20 and n > 8 * p and count >= 25 else 10
+        block = lanes * min(max(2**18 // (lanes * (n + p)), 1), -(-count // lanes))
+        tall = self.cpu and n >= 30 * p and n * p >= 2**17
+        return Stage(quasi_newton(lanes, tall), p, block, 0.7, exact=True)
 
     def _matrix_free(self, p: int, count: int, sure: list[Stage]) -> list[Stage]:
         quick = [
@@ -200,20 +208,13 @@ class Plan(Record):
                 widths.insert(-1, width)
                 width *= (8 if width == DIRECT else 2) if self.sparse else 4
         squarish = max(DIRECT, 0 if self.sparse else 3 * n)
+        ahead = 8 if self.kind == "concave" else 25  # its jumps soon leave any working set
         return [
             Stage(method, p, min(block, count), stride, **flags)
             if width == p
-            else Stage(method, width, 25, 0.9, on_moments=width <= squarish, **flags)
+            else Stage(method, width, ahead, 0.9, on_moments=width <= squarish, **flags)
             for width in widths
         ]
-
-
-def _in_lanes(shape: tuple[int, int], count: int) -> Stage:
-    """Quasi-Newton steps on all columns. A tall X is bound by memory, so its lanes are cheap."""
-    n, p = shape
-    lanes = 25 if n * p > 2**20 and n > 8 * p and count >= 25 else 10
-    block = lanes * min(max(2**18 // (lanes * (n + p)), 1), -(-count // lanes))
-    return Stage(quasi_newton(lanes), p, block, 0.7, exact=True)
 
 
 def _snug(shape: tuple[int, int]) -> int:

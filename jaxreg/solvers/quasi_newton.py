@@ -7,17 +7,18 @@ of steps ends with exact correlations. The method may give up, so a surer one mu
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.numerics import at, ratio, take
-from jaxreg.base.tree import Record
+from jaxreg.base.tree import Record, static
 from jaxreg.design import support
 from jaxreg.design.outputs import Local, in_float32
 from jaxreg.model.curvature import Curvature
+from jaxreg.model.term import Term
 from jaxreg.solvers import lbfgs, newton
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Method, Point, Problem
@@ -41,16 +42,20 @@ class _Lanes(Record):
 
 
 @functools.cache
-def quasi_newton(lanes: int) -> Method:
-    """The method for a multiple of this many lambdas."""
-    return functools.partial(_path, lanes)
+def quasi_newton(lanes: int, tall: bool = False) -> Method:
+    """The method for a multiple of this many lambdas.
+
+    On a `tall` X, it does all that it can with the Hessian alone between two products with X.
+    """
+    return functools.partial(_path, lanes, tall)
 
 
 def _path(
-    lanes: int, problem: Problem, start: Point, lams: Array, limits: Limits
+    lanes: int, tall: bool, problem: Problem, start: Point, lams: Array, limits: Limits
 ) -> tuple[Array, Array]:
     assert isinstance(problem, Nonlinear)
     term = problem.term
+    tall = tall and not problem.family.relative  # whose Hessian is singular
 
     def advance(
         history: tuple[Point, Point, Array], lam: Array
@@ -59,7 +64,7 @@ def _path(
         ahead = 0.8 * ratio(last.lam - lam, older.lam - last.lam)
         ahead = jnp.where(ahead < 2 * lanes, ahead, 0)
         guess = newton.extrapolated(term, older.coef, last.coef, ahead, lam)
-        found = _Block(problem, lam, limits).solve(guess, going)
+        found = _Block(problem, lam, limits, tall).solve(guess, going)
         older, last = (Point(found.b[i], lam[i, 0]) for i in (-2, -1))
         return (older, last, ~found.far.any()), (found.b, found.count)
 
@@ -74,6 +79,7 @@ class _Block(Record):
     problem: Nonlinear
     lam: Array
     limits: Limits
+    tall: bool = static()
 
     def solve(self, b: Array, going: Array) -> _Lanes:
         """From the guess b, unless it is no longer `going`."""
@@ -135,34 +141,74 @@ class _Block(Record):
             eta = now.eta + design.predict((b - start).astype(jnp.float32))
             return first + design.gather((misfit.residual(eta) - r).astype(jnp.float32))
 
-        scouting = (now.rounds == 0) & (len(index) < problem.width)  # for the columns left out
+        # A short first round finds the columns that were left out.
+        scouting = (now.rounds == 0) & (len(index) < problem.width and not self.tall)
         goal = 0.9 * take(problem.goal(now.b, lam, self.limits), index, 1)
         goal = jnp.maximum(goal, now.move * jnp.where(scouting, 0.03, 1e-6))
         goal = jnp.where(unsolved[:, None] & columns.used, goal, jnp.inf)
         budget = jnp.minimum(_ROUND, self.limits.max_iter - now.count.max())
+        faces = _Faces(term, lam, columns, steepness, 0.02 * problem.family.relative)
+        if self.tall:
+            found = faces.descend_by_models(correlate, start, first, goal, budget)
+        else:
+            found = faces.descend(correlate, start, first, goal, budget, cold=now.rounds == 0)
+        b = now.b.at[:, index].set(found.b, mode="drop")
+        return self._measure(b, now.rounds + 1, now.count + unsolved * found.count)
+
+
+class _Faces(NamedTuple):
+    """The Hessian on some columns, whose typical curvature is `steepness`, and the term there.
+
+    `flat` is relative curvature to add to every column, where the loss has none along their sum.
+    """
+
+    term: Term
+    lam: Array
+    columns: support.Factorized
+    steepness: Array
+    flat: float
+
+    def descend(
+        self,
+        correlate: lbfgs.Correlate,
+        b: Array,
+        correlation: Array,
+        goal: Array,
+        budget: Any,
+        cold: Any = False,
+    ) -> lbfgs.Iterate:
+        """L-BFGS steps from b. From a `cold` start, the first faces do not last long."""
+        term, lam, columns, steepness, flat = self
 
         def steps(lanes: lbfgs.Iterate) -> lbfgs.Iterate:
             """A few, with one factorization for the faces as they are."""
             moving = jnp.any(jnp.abs(lanes.descent) > goal, 1)
             use = jnp.where(term.support(lanes.b, lam), 1, 0.7 * (lanes.descent != 0))
-            use, l2 = _mean(use.astype(r.dtype), moving), term.levels(_mean(lam, moving))[1]
-            doubt = _DOUBT * (1 - use) + 0.02 * problem.family.relative  # flat along their sum
-            face = columns.on(columns.used & (use > 0), Curvature(l2 + doubt * steepness))
+            use, l2 = _mean(use.astype(b.dtype), moving), term.levels(_mean(lam, moving))[1]
+            added = l2 + (_DOUBT * (1 - use) + flat) * steepness
+            face = columns.on(columns.used & (use > 0), Curvature(added))
 
             def solve(x: Array) -> Array:
                 return jnp.where(face.used, face.solve(x), x / (steepness + l2))
 
-            end = lanes.count + jnp.where(lanes.count + now.rounds > 0, _STEPS, _STEPS // 3)
+            end = lanes.count + jnp.where(cold & (lanes.count == 0), _STEPS // 3, _STEPS)
             guess = lbfgs.Face(columns.used, solve, (0.05, 4))
             return lbfgs.iterate(term, correlate, guess, lanes, lam, goal, jnp.minimum(end, budget))
 
-        found = jax.lax.while_loop(
-            lambda lanes: lanes.unfinished(goal, budget),
-            steps,
-            lbfgs.begin(term, start, first, lam),
-        )
-        b = now.b.at[:, index].set(found.b, mode="drop")
-        return self._measure(b, now.rounds + 1, now.count + unsolved * found.count)
+        first = lbfgs.begin(term, b, correlation, lam)
+        return jax.lax.while_loop(lambda lanes: lanes.unfinished(goal, budget), steps, first)
+
+    def descend_by_models(
+        self, correlate: lbfgs.Correlate, b: Array, correlation: Array, goal: Array, budget: Array
+    ) -> lbfgs.Iterate:
+        """Fewer steps, each of which is a whole `descend` on a quadratic model."""
+
+        def minimize(model: lbfgs.Correlate, b: Array, correlation: Array, enough: Array) -> Array:
+            return self.descend(model, b, correlation, jnp.maximum(enough, goal / 2), _ROUND).b
+
+        guide = lbfgs.Quadratic(self.columns.used, self.columns.gram, minimize)
+        first = lbfgs.begin(self.term, b, correlation, self.lam)
+        return lbfgs.iterate(self.term, correlate, guide, first, self.lam, goal, budget)
 
 
 def _mean(x: Array, lanes: Array) -> Array:

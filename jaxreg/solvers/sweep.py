@@ -131,8 +131,9 @@ def _rounds(
         point = Point(coef, jnp.minimum(at(block, last), now.point.lam))
         point = jax.tree.map(lambda new, old: jnp.where(kept > 0, new, old), point, now.point)
         priority = now.priority
-        if stage.width < problem.width:
-            priority = _priority(problem, certificate.correlation, block, first_failure)
+        if index is not None:
+            correlation = certificate.correlation
+            priority = _priority(problem, correlation, index, found.coef, block, first_failure)
             if stage.block > 1:
                 priority = jnp.where(kept > 0, priority, jnp.maximum(priority, now.priority))
             else:  # with no stops on the way, the columns of the failed answer are the progress
@@ -244,12 +245,21 @@ def _fits(stage: Stage, problem: Problem, point: Point) -> Any:
     return whole or _must_keep(problem, point).sum() <= stage.fill * stage.width
 
 
-def _priority(problem: Problem, correlation: Array, lams: Array, row: Array) -> Array:
-    """How near each column is to moving, at the first unsolved lambda or a little after it."""
+def _priority(
+    problem: Problem, correlation: Array, index: Array, coef: Array, lams: Array, row: Array
+) -> Array:
+    """How near each column is to moving, at the first unsolved lambda or in the block after it.
 
-    def nearness(row: Array) -> Array:
-        entry = problem.term.entry(jnp.zeros_like(correlation[0]), at(correlation, row))
-        return ratio(entry, at(lams, row), ratio(entry, entry.max()))
-
-    ahead = jnp.minimum(row + 4, len(lams) - 1)
-    return jnp.maximum(nearness(row), (nearness(row) + nearness(ahead)) / 2)
+    Past the block's end, that nearness keeps its trend. It also wanders, so a distance that is
+    k lambdas ahead counts for less by the root of k.
+    """
+    last, back = len(lams) - 1, max(len(lams) // 3, 1)
+    k = np.unique([0, last // 8, last // 3, 2 * last // 3, last])
+    rows = jnp.clip(jnp.append(last - back, row + k), 0, last)
+    entry = jax.vmap(partial(problem.term.entry, jnp.zeros_like(correlation[0])))
+    entries = entry(take(correlation, rows).at[:, index].add(take(coef, rows)))  # as if at zero
+    nearness = ratio(entries, take(lams, rows)[:, None], ratio(entries, entries.max()))
+    beyond, k = jnp.maximum(row + k - last, 0)[:, None], k[:, None].astype(lams.dtype)
+    ahead = nearness[1:] + beyond * (nearness[-1] - nearness[0]) / back
+    distance = jnp.maximum(1 - ahead, 0) / np.sqrt(k + 1) + 0.003 * k
+    return jnp.maximum(nearness[1], 1 - distance.min(0))

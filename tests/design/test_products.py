@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxreg.base.numerics import symmetric
-from jaxreg.design.forms import Rows
+from jaxreg.design.forms import Rows, weighted_gram
 from tests.truth import close
 
 screen = jax.jit(Rows.screen)
@@ -33,3 +33,9 @@ def test_mirrored_blocks(axis, x64):
     X, weight = rng.normal(size=(1500, 301)), rng.normal(size=(1500, 1))
     a, b = (np.moveaxis(x, 0, axis) for x in (X * weight, X))
     close(jax.jit(symmetric, static_argnums=2)(a, b, axis), (X * weight).T @ X, 1e-12)
+
+
+def test_strips_count_each_row_once(x64):
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(9001, 3)), rng.random(9001)
+    close(jax.jit(weighted_gram)(X, weight), X.T * weight @ X, 1e-12)

@@ -58,6 +58,15 @@ def test_default_path_on_wide_data(name, penalty, lams):
     assert path.df[0] < 2.1 < 10 < path.df[-1]
 
 
+@pytest.mark.parametrize("name", ["poisson", slow("binomial"), slow("huber"), slow("breslow")])
+def test_a_tall_path_takes_few_passes_over_the_rows(name):
+    X, _ = problem((9001, 15))
+    options = {"sample_weight": np.arange(9001.0) % 3, "bounds": (-0.02, np.inf)}
+    path = check_path(name, X, response(name, X), ElasticNet(0.9), 30, **options)
+    assert (path.coef == -0.02).any()
+    assert np.median(path.n_iter) <= 10
+
+
 @given(st.sampled_from(["binomial", "poisson", "huber"]), st.integers(0, 10**6), st.floats(0, 0.99))
 def test_any_problem_is_solved(name, seed, correlation):
     X, _ = problem(SHAPE, seed, correlation)
