@@ -14,6 +14,7 @@ from jaxreg.base.control import is_tracer
 from jaxreg.base.devices import on_host
 
 SQUARABLE = 1e145  # the squares of larger numbers overflow when they are summed
+PLAIN = np.ndarray | jax.Array | int | float | None  # which need no look from narwhals
 
 
 def numbers(name: str, value: Any) -> Any:
@@ -42,6 +43,8 @@ def numbers(name: str, value: Any) -> Any:
 
 def index(value: Any, default: Any = None) -> Any:
     """The index of a pandas frame or series, and otherwise the default."""
+    if isinstance(value, PLAIN):
+        return default
     pandas = nw.dependencies.is_pandas_like_dataframe, nw.dependencies.is_pandas_like_series
     return value.index if any(check(value) for check in pandas) else default
 

@@ -21,6 +21,8 @@ _MOST_INDICATORS = 2**30
 
 def as_frame(name: str, value: Any) -> nw.DataFrame[Any] | None:
     """The value as a data frame, or None if it is not one."""
+    if isinstance(value, arrays.PLAIN):
+        return None
     try:
         frame = nw.from_native(value, pass_through=True)
     except nw.exceptions.DuplicateError as error:

@@ -38,10 +38,10 @@ def abreast(
         plan.brief(job.data) and job.tall and job.blends is None and job.limits.max_features is None
     ):
         rowless = job.replace(data=job.data.replace(X=None, y=None, weight=None, offset=None))
-        answers, (scaling, found) = _in_turn(rowless, blocks)
-        if np.isnan(known(answers[1].gap)).any() or np.isnan(known(found.gap)).any():
+        answers = _in_turn(rowless, blocks)
+        if np.isnan(known(answers[1].gap)).any():
             return None
-        rounds = _scores(full, scheme, answers)
+        rounds, (scaling, found) = _scores(full, scheme, answers), pick(answers, -1)
     else:
         return None
     return arranged(job, scheme, rounds), paths.describe(_scaled(full, scaling), found)
@@ -62,7 +62,7 @@ def _in_step(job: Job, scheme: Scheme, blocks: moments.Summary) -> tuple[Rounds,
 
 
 @jit
-def _in_turn(job: Job, blocks: moments.Summary) -> tuple[_Answers, _Answers]:
+def _in_turn(job: Job, blocks: moments.Summary) -> _Answers:
     """The homotopy's answers for the folds and for all rows. Any number of rows shares it."""
     count = len(blocks.weight)
 
@@ -71,17 +71,16 @@ def _in_turn(job: Job, blocks: moments.Summary) -> tuple[_Answers, _Answers]:
         problem = Problem(own.design, own.response, job.penalty, own.scaling.columns)
         return own.scaling, briefly(problem, job.lams, job.limits, problem.width)
 
-    answers = jax.lax.map(lane, jnp.arange(count + 1))
-    return _last_apart(answers, answers)
+    return jax.lax.map(lane, jnp.arange(count + 1))
 
 
 @jit
 def _scores(full: Model, scheme: Scheme, answers: _Answers) -> Rounds:
-    def fold(row: tuple[Array, _Answers]) -> Rounds:
-        test, (scaling, found) = row
+    def fold(k: Array) -> Rounds:
+        test, (scaling, found) = pick((scheme.folds.test, answers), k)
         return scored(scheme, test, _scaled(full, scaling), found).replace(coef=None)
 
-    return jax.lax.map(fold, (scheme.folds.test, answers))
+    return jax.lax.map(fold, jnp.arange(len(scheme.folds)))
 
 
 def _scaled(model: Model, scaling: Scaling) -> Model:

@@ -20,6 +20,7 @@ from jaxreg.selection import approximate, leave_one_out, paths, rules, scoring
 from jaxreg.selection.abreast import abreast
 from jaxreg.selection.metrics import BY_FOLD, pool
 from jaxreg.selection.model import Job, Model, prepare
+from jaxreg.selection.padding import padded_with
 from jaxreg.selection.refits import refits
 from jaxreg.selection.scheme import Rounds, Scheme
 from jaxreg.solvers import pose
@@ -43,7 +44,7 @@ def compare(X: Any, jobs: list[Job], schemes: list[Scheme]) -> list[Validation]:
     """`cross_validate` for jobs that share X and their folds, and so those folds' moments."""
     found, blocks = [], dict[bool, moments.Summary | None]()
     for job, scheme in progress.track(zip(jobs, schemes, strict=True), len(jobs)):
-        job = job.replace(data=job.data.replace(X=X))
+        job, scheme = padded_with(job.replace(data=job.data.replace(X=X)), scheme)
         blocks[job.tall] = blocks.get(job.tall) or fold_moments(job, scheme)
         found.append(cross_validate(job, scheme, blocks[job.tall]))
     return found

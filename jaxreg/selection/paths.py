@@ -19,6 +19,7 @@ from jaxreg.design.data import Layout
 from jaxreg.design.forms import Design, Gram, Response
 from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
+from jaxreg.selection.padding import padded
 from jaxreg.selection.relaxed import relax
 from jaxreg.solvers.freedom import degrees_of_freedom, hat_traces
 from jaxreg.solvers.knots import knots
@@ -67,6 +68,7 @@ class Overall(Record):
 
 def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, Overall]:
     """Solve the job on all its rows."""
+    job = padded(job)
     model = prepare(job, job.data.weight)
     with one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext():
         found = jax.block_until_ready(model.per_target(estimate, init))

@@ -206,15 +206,25 @@ class Plan(Record):
             width = DIRECT if self.sparse else width
             while 4 * width <= 3 * most and not (self.traced and len(widths) > 1):
                 widths.insert(-1, width)
-                width *= (8 if width == DIRECT else 2) if self.sparse else 4
+                width = self._wider(width)
         squarish = max(DIRECT, 0 if self.sparse else 3 * n)
         ahead = 8 if self.kind == "concave" else 25  # its jumps soon leave any working set
-        return [
-            Stage(method, p, min(block, count), stride, **flags)
-            if width == p
-            else Stage(method, width, ahead, 0.9, on_moments=width <= squarish, **flags)
-            for width in widths
-        ]
+
+        def stage(width: int) -> Stage:
+            if width == p:
+                return Stage(method, p, min(block, count), stride, **flags)
+            fill = 0.8 if self.sparse else max(0.8, 1 - 400 / width)
+            return Stage(
+                method, width, ahead, 0.9, on_moments=width <= squarish, fill=fill, **flags
+            )
+
+        return list(map(stage, widths))
+
+    def _wider(self, width: int) -> int:
+        """The next working set. Each is compiled, which only the large ones are worth."""
+        if self.sparse:
+            return width * (8 if width == DIRECT else 2)
+        return min(4 * width, 2048) if width < 2048 else 64 * round(1.4 * width / 64)
 
 
 def _snug(shape: tuple[int, int]) -> int:
