@@ -122,17 +122,20 @@ class _Search:
     def refine(self, left: float) -> bool:
         """The targets that keep one candidate try the step that promises most.
 
-        Their lambdas close in as less of the search is `left`. The result says whether to go on.
+        Their lambdas close in as less of the search is `left`. The result is whether any
+        step was worth trying.
         """
         shares = np.bincount(self.candidate, minlength=len(self.candidates)) / len(self.best)
         promises = shares * [x.step * np.abs(x.slope).sum() for x in self.candidates]
         parent = self.candidates[chosen := np.argmax(promises)]
+        if not promises[chosen] > _WORTH:
+            return False
         reach = self.rng.uniform(0.3, 2.7, 2) * left * len(self.land.lams) / _RUNGS
         down, up = np.ceil(reach).astype(int)
         stretch = _stepped(parent.stretch, parent.slope, parent.step)
         self._try(stretch, np.flatnonzero(self.candidate == chosen), [-down, 0, up])
         self.candidates[-1].step, parent.step = 1.2 * parent.step, parent.step / 3
-        return promises[chosen] > _WORTH
+        return True
 
     def _try(self, stretch: np.ndarray, targets: np.ndarray, moves: Any) -> None:
         land, stretch = self.land, _normalized(stretch, self.traces)

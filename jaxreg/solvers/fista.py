@@ -13,7 +13,6 @@ from jax import Array
 from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import Record
 from jaxreg.solvers.certificate import certify
-from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Limits, Point, Problem
 
 _CHECK_EVERY = 10
@@ -50,7 +49,7 @@ def _block(
         x=jnp.broadcast_to(start.coef, (len(lams), problem.width)),
         max_iter=limits.max_iter,
         accelerate=accelerate,
-        affine=not isinstance(problem, Nonlinear),
+        affine=problem.affine,
     )
     return b, n_iter
 

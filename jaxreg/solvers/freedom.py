@@ -20,7 +20,7 @@ from jaxreg.solvers.problem import Problem, Solution
 
 def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
     """The degrees of freedom, computed if the solver did not already know them."""
-    by_homotopy = not (isinstance(problem, Nonlinear) or problem.design.sparse)
+    by_homotopy = problem.affine and not problem.design.sparse
     if isinstance(problem.penalty, Lasso) and not by_homotopy:
         solution = solution.replace(df=_counted(problem, lams, solution.coef))
     df, gap = known(solution.df), known(solution.gap)

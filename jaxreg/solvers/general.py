@@ -28,7 +28,7 @@ class Regression(Record):
     @property
     def longest_step(self) -> float:
         """The Gaussian loss has a curvature of 1 along a single column."""
-        return jnp.inf if isinstance(self.problem, Nonlinear) else 1.0
+        return 1.0 if self.problem.affine else jnp.inf
 
     def descent(self, x: Array) -> Array:
         """Minus the gradient of the loss."""

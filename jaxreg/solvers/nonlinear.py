@@ -5,6 +5,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base.control import known
 from jaxreg.base.numerics import eps, root
 from jaxreg.base.tree import static
 from jaxreg.design.outputs import Local
@@ -39,6 +40,7 @@ class Nonlinear(Problem):
     guessed: bool = static()
     echo: Any = None
 
+    affine = False
     digits = 0.78  # a quick method that stalls can come close, and must not pass for exact
 
     @property
@@ -63,6 +65,10 @@ class Nonlinear(Problem):
     def size(self, b: Array) -> Array:
         """A bound on the terms that are summed in a correlation at b."""
         return super().size(b if self.echo is None else self.echo * b)
+
+    def entries(self, columns: Any) -> Any:
+        """The most entries of b that a model with so many columns of X can use."""
+        return (known(columns) + self.design.intercept).clip(max=self.width) * self.design.count
 
     def near(self, b: Array) -> Self:
         """With thresholds for the surroundings of one vector b, where the loss may be very flat."""

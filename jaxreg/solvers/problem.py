@@ -24,6 +24,7 @@ class Problem(Record):
     penalty: Any
     columns: Columns
 
+    affine = True  # the correlations are so in b
     digits = 0.65  # the share of the working digits to which an exact answer must be optimal
 
     @property
@@ -90,6 +91,10 @@ class Problem(Record):
         for_gap = jnp.where(term.kinked(lam), jnp.minimum(for_gap, most), smooth)
         asked = jnp.maximum(limits.accuracy, eps(b) ** 0.82) * size
         return jnp.maximum(jnp.minimum(asked, for_gap), self.noise(b)[..., None])
+
+    def entries(self, columns: Any) -> Any:
+        """The most entries of b that a model with so many columns of X can use."""
+        return columns
 
     def take(self, index: Array, as_moments: bool) -> Self:
         """The problem in some of the columns, with the others at zero."""

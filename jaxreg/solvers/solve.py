@@ -36,9 +36,8 @@ def solve(
             return solution
         return when(known(unsure).any(), partial(polish, problem, lams, limits, unsure), solution)
 
-    if isinstance(problem, Nonlinear) and limits.max_features is not None:
-        columns = known(limits.max_features) + problem.design.intercept
-        limits = limits.replace(max_features=columns.clip(max=problem.width) * problem.design.count)
+    if limits.max_features is not None:
+        limits = limits.replace(max_features=problem.entries(limits.max_features))
 
     def cold_start(start: Point) -> Position:
         first, *others = plan.stages(problem.design, len(lams))
