@@ -1,4 +1,5 @@
 import gc
+import math
 import os
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
+from jaxreg.base import programs
+
 collect_ignore = ["devices/on_four_devices.py"]  # a script that a test runs
 plt.switch_backend("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -14,6 +17,7 @@ settings.load_profile("seeded")
 # Tracing makes many small objects and records where each came from. Both slow the suite.
 gc.set_threshold(200_000, 50, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)
+programs._FEW = math.inf  # they are dropped after each module, and so never amid a test
 
 
 @pytest.fixture(scope="session")
@@ -25,9 +29,11 @@ def test_data():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _kept_programs(tmp_path_factory):
-    """Modules compile many of the same programs, so each worker keeps them on disk."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("programs")))
+def _kept_programs(request, tmp_path_factory):
+    """Modules compile many of the same programs, so the workers share them on disk."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if hasattr(request.config, "workerinput") else folder
+    jax.config.update("jax_compilation_cache_dir", str(folder / "programs"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
 
 

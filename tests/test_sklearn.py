@@ -77,7 +77,7 @@ def test_cross_validated(name, params):
 
 
 @pytest.mark.parametrize(
-    "file", ["prostate.tsv", slow("diabetes.csv"), "hitters.csv", slow("riboflavin.npz")]
+    "file", ["prostate.tsv", slow("diabetes.csv"), slow("hitters.csv"), slow("riboflavin.npz")]
 )
 def test_real_data(test_data, file):
     X, y = real_data.load(test_data, file)
@@ -152,7 +152,7 @@ def test_the_general_estimators_are_the_verbs():
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(ours.Lasso(), ours.Ridge()),
+        *(slow(ours.Lasso()), ours.Ridge()),
         *map(slow, [ours.LassoCV(), ours.RidgeCV(), ours.ElasticNet(), ours.ElasticNetCV()]),
         *map(slow, [ours.PenalizedRegressor(), ours.PenalizedClassifier()]),
     ],

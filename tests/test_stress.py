@@ -28,6 +28,7 @@ def test_df_where_groups_repeat():
         assert 1.99 <= fit.df <= rank + 1.01
 
 
+@pytest.mark.slow
 def test_df_where_every_class_is_all_but_certain():
     X, y, weight = stress.draw(63, "multinomial", (20, 300))
     path = jaxreg.path(X, y, jaxreg.Ridge(), 20, loss="multinomial", sample_weight=weight)

@@ -143,7 +143,7 @@ def test_zero_weights_constant_columns_and_factors_of_zero_or_inf(kind, folds, s
         (Ridge(), "auto", 0.5),
         (Ridge(), "auto", 0.0),
         (Lasso(), "auto", 0.5),
-        (Lasso(), "newton", 0.5),
+        slow(Lasso(), "newton", 0.5),
     ],
 )
 def test_duplicate_columns_act_as_one(penalty, solver, lam):
@@ -171,6 +171,7 @@ def test_the_influence_of_rows_that_were_left_out_of_tall_data():
     close(slope, Z @ inverse[0] * (y - Z @ inverse @ ((w * y) @ Z)))
 
 
+@pytest.mark.slow
 def test_a_support_of_some_hundred_columns():
     X, y = problem((400, 300))
     fit = jaxreg.fit(X, y, Lasso(), 0.01, **RAW)
@@ -201,6 +202,7 @@ def test_lasso_jacobian_is_exactly_zero_off_the_support(mode, x64):
     np.testing.assert_array_equal(found == 0, expected == 0)
 
 
+@pytest.mark.slow
 def test_mixed_second_derivative_inside_a_scan():
     X, y = problem(TALL)
 

@@ -42,7 +42,7 @@ def test_small_data_with_a_new_row_count_compiles_nothing():
 
 
 @pytest.mark.parametrize(
-    ("penalty", "shape"), [(PENALTIES[0], TALL), (PENALTIES[1], WIDE), slow(PENALTIES[2], TALL)]
+    ("penalty", "shape"), [(PENALTIES[0], TALL), slow(PENALTIES[1], WIDE), slow(PENALTIES[2], TALL)]
 )
 def test_jit(penalty, shape, x64):
     def run(X, y, w, factor, ids):

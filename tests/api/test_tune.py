@@ -58,6 +58,7 @@ def test_params_reproduce_the_error_and_the_fit():
     assert "CV error" in repr(tuned)
 
 
+@pytest.mark.slow
 def test_own_loss():
     X, y = problem()
     options = {"loss": lambda y, eta: optax.log_cosh(eta, y), "folds": 3}

@@ -64,6 +64,7 @@ def test_stability_beyond_the_lasso(case):
     assert selected - {0, 1, 2, 3} == ({9} if case == "free" else set())
 
 
+@pytest.mark.slow
 def test_riboflavin(test_data):
     with np.load(test_data / "data" / "riboflavin.npz") as data:
         found = jaxreg.stability(pd.DataFrame(data["X"], columns=data["feature_names"]), data["y"])

@@ -126,6 +126,7 @@ def test_group_df_with_more_columns_than_rows():
     close(fit.df, 1 + np.trace(Z @ np.linalg.solve(Z.T @ Z + bend, Z.T)), 1e-6)
 
 
+@pytest.mark.slow
 def test_sparse_groups_on_nearly_collinear_columns():
     rng, t = np.random.default_rng(0), np.linspace(0, 1, 60)
     X = rng.normal(size=(80, 12)) / 3.0 ** np.arange(12) @ np.cos(np.outer(np.arange(12), 3 * t))

@@ -103,7 +103,7 @@ def test_the_gap_bounds_the_distance_from_the_least_objective(name):
     assert excess.max() > 1e-4
 
 
-@pytest.mark.parametrize("name", [slow("binomial"), "breslow"])
+@pytest.mark.parametrize("name", ["binomial", slow("breslow")])
 def test_unpenalized_columns_that_are_nearly_solved_show_in_the_gap(name):
     X, _ = problem(SHAPE)
     args, options = (X, response(name, X), Lasso(), 0), {"loss": LOSSES[name]}
@@ -177,6 +177,7 @@ def test_groups_span_the_classes():
         assert np.linalg.norm(pull[groups == g]) <= level * (1 + 1e-9)
 
 
+@pytest.mark.slow
 def test_own_loss_own_penalty_and_other_routes_give_the_built_in_answer():
     X, _ = problem(SHAPE)
     y = response("binomial", X)

@@ -8,7 +8,7 @@ import jaxreg
 from tests.truth import PENALTIES, TALL, WIDE, close, problem, slow, violation
 
 
-@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.002])
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, slow(0.002)])
 def test_wide_data_at_any_support_size(l1_ratio):
     X, y = problem((30, 2000), correlation=0.3)
     path = jaxreg.path(X, y, jaxreg.ElasticNet(l1_ratio))
@@ -96,7 +96,7 @@ def test_nearly_duplicate_columns(penalty, noise):
 
 
 @pytest.mark.parametrize("solver", [slow("ista"), "fista"])
-@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("penalty", [*map(slow, PENALTIES[:2]), PENALTIES[2]])
 def test_proximal_gradient_alone_solves_ordinary_problems(penalty, solver):
     X, y = jaxreg.datasets.diabetes()
     cv, exact = jaxreg.cv(X, y, penalty, solver=solver), jaxreg.cv(X, y, penalty)
