@@ -21,6 +21,7 @@ KINDS = [
 ]
 KINDS.sort()
 KINDS += [("gaussian", shape, "groups") for shape in SHAPES]
+KINDS += [(name, (7000, 20), 1) for name in ("binomial", "poisson", "huber")]
 
 
 def draw(seed, name, shape):
