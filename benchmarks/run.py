@@ -86,7 +86,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--jobs", nargs="+", default=["lasso-cv"], choices=list(JOBS))
-    add("--shapes", nargs="+", default=list(workloads.SHAPES), help="names, or 1000x500[x0.9]")
+    add(
+        "--shapes",
+        nargs="+",
+        default=list(workloads.SHAPES),
+        help="names, wide10 for ten times the rows, or 1000x500[x0.9]",
+    )
     add("--peers", nargs="*", help="only these peers")
     add("--seed", type=int, default=0)
     add("--tight", action="store_true", help="ask the peers for a gap near 1e-6")
