@@ -122,8 +122,7 @@ class _Search:
     def refine(self, left: float) -> bool:
         """The targets that keep one candidate try the step that promises most.
 
-        Their lambdas close in as less of the search is `left`. The result is whether any
-        step was worth trying.
+        Their lambdas close in as less of the search is `left`. False if no step is worth it.
         """
         shares = np.bincount(self.candidate, minlength=len(self.candidates)) / len(self.best)
         promises = shares * [x.step * np.abs(x.slope).sum() for x in self.candidates]

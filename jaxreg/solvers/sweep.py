@@ -262,4 +262,4 @@ def _priority(
     beyond, k = jnp.maximum(row + k - last, 0)[:, None], k[:, None].astype(lams.dtype)
     ahead = nearness[1:] + beyond * (nearness[-1] - nearness[0]) / back
     distance = jnp.maximum(1 - ahead, 0) / np.sqrt(k + 1) + 0.003 * k
-    return jnp.maximum(nearness[1], 1 - distance.min(0))
+    return jnp.fmax(nearness[1], 1 - distance.min(0))  # later answers may have overflowed
