@@ -96,7 +96,7 @@ def test_a_support_too_large_to_factorize(penalty):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "step"), [((40, 60), 1e-8), ((1500, 6000), 1e-6)])
+@pytest.mark.parametrize(("size", "step"), [((40, 60), 1e-4), ((1500, 6000), 1e-6)])
 def test_derivatives_match_finite_differences(size, step, x64):
     X, y = large(*size) if size[0] > 40 else data(size)
     X = sp.csr_array(X)
