@@ -182,7 +182,7 @@ def factorized[T](
         gram = rows = None
         if size <= most:
             gram = part.gram()
-            floor: Any = _floor(gram)
+            floor = _floor(gram)
             if isinstance(part, Local):
                 floor = part.floor(jnp.where(used, jnp.diag(gram), 0))
         elif design.sparse:
@@ -217,8 +217,10 @@ def _most(design: Design | Local) -> int:
     return p if p <= 2 * n else 3 * n // 2 if isinstance(design, Local) else n
 
 
-def _floor(gram: Array) -> float:
-    return 4 * eps(gram) * (len(gram) + 8)
+def _floor(gram: Array) -> Array:
+    """What outweighs its rounding errors. A loss's Hessian may have columns longer than 1."""
+    longest = jax.lax.stop_gradient(jnp.diag(gram)).max()
+    return 4 * eps(gram) * (len(gram) + 8) * jnp.maximum(longest, 1)
 
 
 def _cholesky(matrix: Array) -> Array:
