@@ -252,15 +252,6 @@ class Local(Record):
         Z = part.Z.astype(jnp.float32) if self.rough else part.Z
         return self.misfit.gram(self.eta, Z, part.output, self.damping)
 
-    def floor(self, diagonal: Array) -> Array:
-        """What must be added to a `gram` with this diagonal to outweigh its rounding errors."""
-        size, longest = len(diagonal) + 8, jax.lax.stop_gradient(diagonal).max()
-        return (
-            4
-            * eps(diagonal)
-            * (size**0.5 * longest if self.rough else size * jnp.maximum(longest, 1))
-        )
-
     def as_rows(self) -> Rows:
         """A square root of the Hessian, for a b that is longer than eta."""
         size, dtype = self.eta.size, self.eta.dtype

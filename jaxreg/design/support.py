@@ -156,7 +156,7 @@ def hat_trace(
 
 def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
     """The sum of squares that all columns together explain, and their rank."""
-    floor = _floor(gram)
+    floor = _floor(jnp.diag(gram))
     factor = _cholesky(gram + floor * jnp.eye(len(gram), dtype=gram.dtype))
     explained = jnp.sum(solve_triangular(factor, cross.T, lower=True) ** 2, 0)
     return explained, jnp.sum(jnp.diag(factor) ** 2 > 100 * floor)
@@ -182,9 +182,10 @@ def factorized[T](
         gram = rows = None
         if size <= most:
             gram = part.gram()
-            floor = _floor(gram)
             if isinstance(part, Local):
-                floor = part.floor(jnp.where(used, jnp.diag(gram), 0))
+                floor: Any = _floor(jnp.where(used, jnp.diag(gram), 0), part.rough)
+            else:
+                floor = _floor(jnp.diag(gram))
         elif design.sparse:
             return use(Unfactorized(index, used, own.within(used), part))
         else:
@@ -217,10 +218,10 @@ def _most(design: Design | Local) -> int:
     return p if p <= 2 * n else 3 * n // 2 if isinstance(design, Local) else n
 
 
-def _floor(gram: Array) -> Array:
-    """What outweighs its rounding errors. A loss's Hessian may have columns longer than 1."""
-    longest = jax.lax.stop_gradient(jnp.diag(gram)).max()
-    return 4 * eps(gram) * (len(gram) + 8) * jnp.maximum(longest, 1)
+def _floor(diagonal: Array, rough: bool = False) -> Array:
+    """What must be added to a Gram matrix with this diagonal to outweigh its rounding errors."""
+    size, longest = len(diagonal) + 8, jax.lax.stop_gradient(diagonal).max()
+    return 4 * eps(diagonal) * (size**0.5 * longest if rough else size * jnp.maximum(longest, 1))
 
 
 def _cholesky(matrix: Array) -> Array:
