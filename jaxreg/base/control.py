@@ -55,13 +55,18 @@ def _(size: int, batched: Sequence[bool], x: Array) -> tuple[Array, bool]:
     return largest_of_lanes(jnp.max(x)), False
 
 
+def either[T](chosen: Any, this: T, otherwise: Any) -> T:
+    """`jnp.where`, leaf by leaf."""
+    return jax.tree.map(functools.partial(jnp.where, chosen), this, otherwise)
+
+
 def when[T](needed: Any, step: Callable[[T], T], value: T) -> T:
     """`step(value)` if needed, and otherwise `value` at no cost."""
     if not is_tracer(needed):
         return step(value) if needed else value
 
     def guarded(old: T) -> T:
-        return jax.tree.map(lambda new, old: jnp.where(needed, new, old), step(old), old)
+        return either(needed, step(old), old)
 
     anywhere = largest_of_lanes(needed)
     if not is_tracer(anywhere):
@@ -82,8 +87,12 @@ def by_size[T](need: Array, sizes: Sequence[int], run: Callable[[int], T]) -> T:
     """`run(size)` for the first of the rising sizes that covers the need, or for the last."""
     if len(sizes) == 1:
         return run(sizes[0])
-    choice = sum((need > size).astype(jnp.int32) for size in sizes[:-1])
-    return jax.lax.switch(largest_of_lanes(choice), [lambda s=s: run(s) for s in sizes])
+    return jax.lax.switch(covering(need, sizes), [lambda s=s: run(s) for s in sizes])
+
+
+def covering(need: Array, sizes: Sequence[int]) -> Array:
+    """The place of the size that `by_size` takes, which all lanes share."""
+    return largest_of_lanes(jnp.sum(need > np.array(sizes[:-1], np.int32), dtype=jnp.int32))
 
 
 def each[T](job: Callable[[Any], T], count: int, *, traced: bool, batch: int = 1) -> T:

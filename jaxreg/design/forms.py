@@ -51,6 +51,11 @@ class Rows(Record):
         """The form that suits X."""
         return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit, rough)
 
+    @staticmethod
+    def plain(Z: Array) -> Rows:
+        """A matrix as it is."""
+        return Rows(Z, jnp.ones_like(Z[:, 0]), jnp.zeros_like(Z[0]), jnp.ones_like(Z[0]))
+
     @property
     def shape(self) -> tuple[int, int]:
         """The rows and columns of Z."""
@@ -119,9 +124,9 @@ class Rows(Record):
         centre, unit = take(self.centre, index), take(self.unit, index)
         return self.replace(X=self._columns(index), centre=centre, unit=unit, rough=None)
 
-    def gram(self) -> Array:
-        """Z'Z."""
-        return weighted_gram(self.unweighted(), self.weight)
+    def gram(self, dtype: Any = None) -> Array:
+        """Z'Z, in the working precision or a lower one."""
+        return weighted_gram(*(jnp.asarray(x, dtype) for x in (self.unweighted(), self.weight)))
 
     def as_rows(self) -> Rows:
         """Itself."""
@@ -149,9 +154,9 @@ class SparseRows(Rows):
         """Z without the weights, for decompositions whose factors are as large."""
         return by_products(self.predict, len(self.unit), self.unit.dtype).T
 
-    def gram(self) -> Array:
+    def gram(self, dtype: Any = None) -> Array:
         """Z'Z."""
-        return by_products(self.curvature, len(self.unit), self.unit.dtype)
+        return jnp.asarray(by_products(self.curvature, len(self.unit), self.unit.dtype), dtype)
 
     def _forward(self, b: Array) -> Array:
         return self.X.times(b)
@@ -196,9 +201,9 @@ class Gram(Record):
         """Some of the columns."""
         return Gram(take(take(self.matrix, index), index, 1))
 
-    def gram(self) -> Array:
+    def gram(self, dtype: Any = None) -> Array:
         """Z'Z."""
-        return self.matrix
+        return jnp.asarray(self.matrix, dtype)
 
 
 Design = Rows | Gram

@@ -202,15 +202,13 @@ def in_float32(design: Outputs | Picked, index: Array) -> Within | Picked:
 class Local(Record):
     """The loss's Hessian at `eta` (K, n), in the role of Z'Z for the least-squares solvers.
 
-    `damping` times the row weights is added to the Hessian in eta. A `rough` one only serves as
-    a preconditioner, so its `gram` is in float32.
+    `damping` times the row weights is added to the Hessian in eta.
     """
 
     design: Any
     misfit: Misfit
     eta: Array
     damping: Any = 0.0
-    rough: bool = static(default=False)
 
     residual = Gram.residual
 
@@ -244,13 +242,12 @@ class Local(Record):
         weights = self.misfit.diagonal(self.eta) + self.damping * self.misfit.weight
         return self.design.squares(weights)
 
-    def gram(self) -> Array:
-        """The Hessian."""
+    def gram(self, dtype: Any = None) -> Array:
+        """The Hessian, in the working precision or a lower one."""
         if self.sparse:
             return by_products(self.curvature, self.shape[1], self.eta.dtype)
         part = self.design.picked()
-        Z = part.Z.astype(jnp.float32) if self.rough else part.Z
-        return self.misfit.gram(self.eta, Z, part.output, self.damping)
+        return self.misfit.gram(self.eta, jnp.asarray(part.Z, dtype), part.output, self.damping)
 
     def as_rows(self) -> Rows:
         """A square root of the Hessian, for a b that is longer than eta."""
@@ -260,5 +257,4 @@ class Local(Record):
         floor = 16 * eps(hessian) * size * jnp.diag(hessian).max() + eps(hessian) ** 4
         floor += 8 * eps(hessian) * jnp.abs(self.misfit.diagonal(self.eta)).ravel()  # it may cancel
         factor = jnp.linalg.cholesky(hessian + jax.lax.stop_gradient(floor) * identity)
-        X = self.design.gather(factor.T.reshape(size, *self.eta.shape))
-        return Rows(X, jnp.ones(size, dtype), jnp.zeros_like(X[0]), jnp.ones_like(X[0]))
+        return Rows.plain(self.design.gather(factor.T.reshape(size, *self.eta.shape)))

@@ -35,12 +35,12 @@ class Factorized(Record):
 
     index: Array
     used: Array
-    bend: Curvature
-    added: Curvature
     floor: Any
-    factor: Any
     gram: Any
     rows: Rows | None
+    bend: Any = None
+    added: Any = None
+    factor: Any = None
 
     def on(self, used: Array, bend: Curvature, lone: bool = False) -> Factorized:
         """The factorization for any support among the same columns."""
@@ -63,6 +63,12 @@ class Factorized(Record):
         dual = _cho_solve(self.factor, self.rows.times(self.added.solve(r)))
         return jnp.where(self.used, self.added.solve(r - self.rows.correlate(dual)), 0)
 
+    def curvature(self, x: Array) -> Array:
+        """`Z'Z x`, in the precision of the factorization."""
+        if self.rows is None:
+            return Gram(self.gram).curvature(x.astype(self.gram.dtype))
+        return self.rows.curvature(x)
+
     def solve_exactly(self, r: Array) -> Array:
         """The same without the floor's bias. A column that depends on earlier ones gets 0."""
         part, own = self, self.bend
@@ -72,7 +78,7 @@ class Factorized(Record):
             part = self.replace(used=kept, factor=self.factor + jnp.diag(~kept / eps(r)))
 
         def refine(_: Array, x: Array) -> Array:
-            return x + part.solve(r - (self.rows or Gram(self.gram)).curvature(x) - own.times(x))
+            return x + part.solve(r - self.curvature(x) - own.times(x))
 
         return jax.lax.fori_loop(0, 2, refine, part.solve(r))
 
@@ -171,7 +177,7 @@ def factorized[T](
     lone: bool = False,
 ) -> T:
     """`use` of the support's factorization. A `lone` one comes amid other work, not in a series."""
-    p, most, fixed = design.shape[1], _most(design), sizes(design, spacing)
+    p, most, fixed = design.shape[1], _most(design), _sizes(design, spacing)
 
     def run(size: int) -> T:
         index, used, part, own = jnp.arange(p), mask, design, bend
@@ -183,7 +189,7 @@ def factorized[T](
         if size <= most:
             gram = part.gram()
             if isinstance(part, Local):
-                floor: Any = _floor(jnp.where(used, jnp.diag(gram), 0), part.rough)
+                floor: Any = _floor(jnp.where(used, jnp.diag(gram), 0))
             else:
                 floor = _floor(jnp.diag(gram))
         elif design.sparse:
@@ -194,12 +200,12 @@ def factorized[T](
             if isinstance(part, Local):  # where a loss is nearly flat, its columns are short
                 longest = jnp.sum(jnp.where(used, rows.dense(), 0) ** 2, 0).max()
                 floor *= jnp.clip(jax.lax.stop_gradient(longest), eps(longest), 1)
-        return use(Factorized(index, used, own, own, floor, None, gram, rows).on(used, own, lone))
+        return use(Factorized(index, used, floor, gram, rows).on(used, own, lone))
 
     return by_size(mask.sum(), fixed, run)
 
 
-def sizes(design: Design | Local, spacing: float) -> list[int]:
+def _sizes(design: Design | Local, spacing: float) -> list[int]:
     """The fixed sizes into which a support is gathered, rising."""
     (n, p), found = design.shape, [_most(design)]
     spacing = max(spacing, 4) if design.sparse else spacing
@@ -218,10 +224,10 @@ def _most(design: Design | Local) -> int:
     return p if p <= 2 * n else 3 * n // 2 if isinstance(design, Local) else n
 
 
-def _floor(diagonal: Array, rough: bool = False) -> Array:
+def _floor(diagonal: Array) -> Array:
     """What must be added to a Gram matrix with this diagonal to outweigh its rounding errors."""
-    size, longest = len(diagonal) + 8, jax.lax.stop_gradient(diagonal).max()
-    return 4 * eps(diagonal) * (size**0.5 * longest if rough else size * jnp.maximum(longest, 1))
+    longest = jnp.maximum(jax.lax.stop_gradient(diagonal).max(), 1)
+    return 4 * eps(diagonal) * (len(diagonal) + 8) * longest
 
 
 def _cholesky(matrix: Array) -> Array:

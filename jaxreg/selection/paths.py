@@ -71,8 +71,7 @@ def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, O
     job = padded(job)
     model = prepare(job, job.data.weight)
     with one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext():
-        found = jax.block_until_ready(model.per_target(estimate, init))
-    return found, overall(model, criteria)
+        return jax.block_until_ready((model.per_target(estimate, init), overall(model, criteria)))
 
 
 def knot_path(job: Job, drops: bool, max_steps: int) -> tuple[Any, tuple[Estimates, Overall]]:

@@ -1,97 +1,112 @@
-"""A quick method for least squares with any convex penalty: ADMM, with a lane for each lambda.
+"""A quick method for any convex penalty and smooth loss: ADMM, with a lane for each lambda.
 
-A lane holds a vector u, which a proximal map splits into coefficients b and a subgradient
-`rho (u - b)`. At the optimum, that is the correlation, and each step closes their difference
-through `(Z'Z + rho)^-1`. One eigendecomposition serves every rho, so a step is two matrix products
-for all lanes. They only carry changes, and can be in float32. The method may give up, so a surer
-one must follow it.
+A block of neighbouring lambdas shares one factorization of the Hessian plus a weight for each
+column. A column that all lanes surely use gets next to none, and one that they surely do not gets
+a large one, or is left out. So the steps are Newton's, except in the few columns that are in doubt.
+
+The Hessian is dear to form and cheap to factorize, so it serves several rounds of steps, and
+several blocks. A round ends with exact correlations. The method may give up, so a surer one must
+follow it.
 """
+
+import functools
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import apart, dot, inner, ratio, root, symmetric
+from jaxreg.base.control import either
+from jaxreg.base.numerics import at, put, ratio
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import Design, Rows
-from jaxreg.solvers.problem import Limits, Point, Problem
+from jaxreg.design.guide import Guide
+from jaxreg.solvers.lanes import Lanes
+from jaxreg.solvers.problem import Limits, Method, Point, Problem
+from jaxreg.solvers.splitting import Splitting
 
-LANES = 25
-_ROUND, _MOST = 10, 600  # steps between exact correlations, and before giving up
-_RELAXATION = 1.6
-
-
-class _Root(Record):
-    """Orthogonal rows (r, p) with the squared lengths `values`, for which `rows' rows = Z'Z`."""
-
-    rows: Array
-    values: Array
-
-    def shrink(self, x: Array, rho: Array) -> Array:
-        """`(Z'Z + rho)^-1 Z'Z x`, for x (B, p) and rho (B, 1)."""
-        along = inner(apart(x.astype(jnp.float32)), self.rows)
-        return dot(along / (self.values + rho.astype(jnp.float32)), self.rows)
+_STEPS, _ROUNDS = 12, 25  # in a round, and in a block before giving up
 
 
-class _Lanes(Record):
-    """Each field has a row for each lambda. `correlation` is that at b."""
+@functools.cache
+def admm(lanes: int) -> Method:
+    """The method for a multiple of this many lambdas."""
 
-    u: Array
-    b: Array
-    rho: Array
-    correlation: Array
-    unsolved: Array
-    count: Array
+    def method(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
+        found = _Path(problem, lams.reshape(-1, lanes, 1), limits).follow(start)
+        return found.coef.reshape(len(lams), -1), jnp.repeat(found.n_iter, lanes)
+
+    return method
 
 
-def admm(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
-    """The coefficients at falling lams, a multiple of `LANES`, and the steps for each."""
-    gram, budget = _root(problem.design), jnp.minimum(limits.max_iter, _MOST)
+class _State(Record):
+    """The block under way, and the answers so far: `coef` (blocks, B, P) and `n_iter` (blocks,)."""
 
-    def advance(before: _Lanes, lam: Array) -> tuple[_Lanes, tuple[Array, Array]]:
-        """All lanes set out from the last one before them, unless that failed."""
-        first = jax.tree.map(lambda x: jnp.broadcast_to(x[-1], x.shape), before)
-        found = jax.lax.while_loop(
-            lambda now: now.unsolved.any() & (now.count.max() < budget) & ~before.unsolved.any(),
-            lambda now: _round(problem, gram, lam, limits, now),
-            first.replace(unsolved=jnp.ones(LANES, bool), count=0 * first.count),
+    block: Array
+    lanes: Lanes
+    coef: Array
+    n_iter: Array
+
+
+class _Path(Record):
+    """The problem at blocks of lambdas (blocks, B, 1)."""
+
+    problem: Problem
+    lams: Array
+    limits: Limits
+
+    def follow(self, start: Point) -> _State:
+        """All the blocks, or those before the first that defeats it."""
+        problem, both = self.problem, jax.tree.map(lambda *x: jnp.stack(x), *start.history())
+        known = problem.visit(both.coef)
+        room = 1 - jnp.sum(start.coef != 0, dtype=known.b.dtype) / problem.design.shape[0]
+        stiffness = jnp.maximum(room, 0.1) / 2 * known.steepness[-1, 0]
+        lanes = Lanes.after(problem.term, known, both.lam, self.lams[0], stiffness)
+        coef = jnp.zeros((len(self.lams), *lanes.far.shape), known.b.dtype)
+        first = _State(jnp.int32(0), lanes, coef, jnp.zeros(len(coef), jnp.int32))
+        return jax.lax.while_loop(self._going, self._with_hessian, first)
+
+    def _going(self, now: _State) -> Array:
+        within = (now.lanes.rounds < _ROUNDS) & (now.n_iter.max() < self.limits.max_iter)
+        return (now.block < len(self.lams)) & within
+
+    def _with_hessian(self, first: _State) -> _State:
+        """As many rounds as one Hessian serves, which ends when it is stale or lacks a column."""
+        problem, lanes = self.problem, first.lanes
+        b, sparse = lanes.typical(lanes.guess.b), problem.penalty.sparse is not False
+        candidates = lanes.candidates(problem.term, problem.design.shape[0])
+        guide = Guide.of(problem.hessian(b), *candidates, sparse)
+        steepness = problem.visit(b[None]).steepness[0, 0]
+        lifetime = jnp.inf if problem.affine else 12 + guide.size // 25  # steps: twice its cost
+
+        def serves(now: _State) -> Array:
+            guess, age = now.lanes.guess, jnp.sum(now.n_iter - first.n_iter)
+            lacks = jnp.any(((guess.b != 0) | now.lanes.far) & ~guide.chosen)
+            fresh = (age < lifetime) & (now.lanes.typical(guess.steepness)[0] > 0.75 * steepness)
+            return self._going(now) & ((age == 0) | (fresh & ~lacks))
+
+        return jax.lax.while_loop(serves, functools.partial(self._round, guide, steepness), first)
+
+    def _round(self, guide: Guide, steepness: Array, now: _State) -> _State:
+        """One factorization and its steps. A block that is solved gives way to the next."""
+        problem, term, lanes, lam = self.problem, self.problem.term, now.lanes, now.lanes.lam
+        weight, doubtful = lanes.weights(term)
+        scale = jnp.clip(ratio(lanes.guess.steepness, steepness, 1), 0.1, 10)
+        steps = Splitting(problem, lanes, guide.on(weight / lanes.typical(scale)), scale)
+        budget = jnp.minimum(_STEPS, self.limits.max_iter - at(now.n_iter, now.block))
+        b, slope, count = steps.descend(0.9 * problem.goal(lanes.guess.b, lam, self.limits), budget)
+
+        known = problem.visit(b)
+        slope = jnp.where(guide.chosen, slope, known.correlation)
+        descent = jnp.abs(term.descent(b, known.correlation, lam))
+        far = ~(descent <= problem.goal(b, lam, self.limits))
+        guess = known.replace(correlation=slope, eta=None)
+        lanes = Lanes(lam, lanes.rounds + 1, known, guess, far, steps.stiffness_among(doubtful))
+        stiffness = jnp.maximum(
+            lanes.stiffness, lanes.least_stiffness(term, problem.design.shape[0])
         )
-        return found, (found.b, found.count)
-
-    b, correlation = start.coef, problem.residual(start.coef)[0]
-    one = _Lanes(
-        b + correlation, b, jnp.ones(1, b.dtype), correlation, jnp.array(False), jnp.int32(0)
-    )
-    lanes = jax.tree.map(lambda x: jnp.broadcast_to(x, (LANES, *jnp.shape(x))), one)
-    coef, n_iter = jax.lax.scan(advance, lanes, lams.reshape(-1, LANES, 1))[1]
-    return coef.reshape(len(lams), -1), n_iter.ravel()
-
-
-def _root(design: Design) -> _Root:
-    if isinstance(design, Rows) and design.shape[0] < design.shape[1]:
-        Z = design.dense().astype(jnp.float32)
-        values, vectors = jnp.linalg.eigh(symmetric(Z, Z), symmetrize_input=False)
-        return _Root(dot(vectors.T, Z), jnp.maximum(values, 0))
-    values, vectors = jnp.linalg.eigh(design.gram().astype(jnp.float32), symmetrize_input=False)
-    return _Root((vectors * root(values)).T, jnp.maximum(values, 0))
-
-
-def _round(problem: Problem, gram: _Root, lam: Array, limits: Limits, now: _Lanes) -> _Lanes:
-    """Some steps, and then a rho at which b and the subgradient would have moved more alike."""
-    term, rho = problem.term, now.rho
-
-    def step(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        u, b = state[:2]
-        short = now.correlation / rho - (u - b)
-        moved = apart(u + _RELAXATION * (short - gram.shrink(short + (b - now.b), rho)))
-        return moved, term.prox(moved, 1 / rho, lam), u, b
-
-    u, b, last_u, last_b = jax.lax.fori_loop(0, _ROUND, step, (now.u, now.b) * 2)
-    correlation = problem.residual(b)[0]
-    far = jnp.abs(term.descent(b, correlation, lam)) > problem.goal(b, lam, limits)
-    primal, dual = (jnp.sum(x**2, 1) for x in (b - last_b, u - b - (last_u - last_b)))
-    factor = jnp.clip(ratio(dual, primal, jnp.inf) ** 0.2, 1 / 3, 3)
-    new = jnp.where(far.any(1), factor, 1)[:, None] * rho
-    new = jnp.clip(new, 1e-5 * jnp.maximum(gram.values[-1], 1), 1e3)  # float32 resolves no less
-    count = now.count + jnp.where(now.unsolved, _ROUND, 0).astype(jnp.int32)
-    return _Lanes(b + (u - b) * (rho / new), b, new, correlation, far.any(1), count)
+        later = Lanes.after(term, known, lam[:, 0], at(self.lams, now.block + 1), stiffness)
+        return _State(
+            block=now.block + ~far.any(),
+            lanes=either(far.any(), lanes.replace(stiffness=stiffness), later),
+            coef=put(now.coef, now.block, b),
+            n_iter=now.n_iter.at[now.block].add(count),
+        )

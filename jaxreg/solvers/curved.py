@@ -79,7 +79,7 @@ def _path(
         return (last, point, (found.curvature, found.bar)), (found.b, count)
 
     unlearned = jnp.ones((), lams.dtype), jnp.zeros((), lams.dtype)
-    return jax.lax.scan(advance, (start, start, unlearned), lams)[1]
+    return jax.lax.scan(advance, (*start.history(), unlearned), lams)[1]
 
 
 def _by_column(problem: Problem, lam: Array, now: _Iterate) -> _Iterate:

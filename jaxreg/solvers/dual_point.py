@@ -79,7 +79,7 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
     family, misfit, free = problem.family, problem.misfit, problem.columns.free
     eta = problem.eta(b, index)
     r, deviance = misfit.residual(eta), misfit.deviance(eta)
-    inside, turn = part.design.gather(r), jnp.zeros_like(r)
+    turn = jnp.zeros_like(r)
     gain = drift = jnp.zeros_like(deviance)
     if free is not None and family.dual:
         few = problem.take(free, as_moments=False)
@@ -105,7 +105,10 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
         worst = jnp.maximum(deviance, misfit.deviance(2 * eta - problem.offset))
         perfect = worst < eps(b) ** 0.5 * problem.response.total
         drift = jnp.where(level & perfect, 1, drift)
-    correlation = inside if free is None or not family.dual else part.design.gather(r - turn)
+    inside = correlation = part.design.gather(r - turn)
+    if free is not None and family.dual:  # the others are judged after that step, to read X once
+        own = zeros.at[:, free].set(few.design.gather(turn))
+        inside = correlation + (own if index is None else take(own, index, 1))
     everywhere = correlation if index is None else problem.design.gather(r - turn)
 
     def young(shrink: Array) -> Array:

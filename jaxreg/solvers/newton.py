@@ -72,7 +72,7 @@ def along(
         b, count = solver(extrapolated(term, older.coef, last.coef, ahead, lam), lam)
         return (last, Point(b, jnp.minimum(lam, last.lam))), (b, count)
 
-    return jax.lax.scan(advance, (start, start), lams)[1]
+    return jax.lax.scan(advance, start.history(), lams)[1]
 
 
 def extrapolated(term: Term, older: Array, last: Array, ahead: Array, lam: Array) -> Array:

@@ -1,17 +1,20 @@
 """The problem for any loss but plain least squares. It offers solvers what `Problem` does."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import known
 from jaxreg.base.numerics import eps, root
 from jaxreg.base.tree import static
+from jaxreg.design.guide import Part
 from jaxreg.design.outputs import Local
 from jaxreg.model.losses import Family, Misfit
 from jaxreg.model.term import CurvedTerm
-from jaxreg.solvers.problem import Problem
+from jaxreg.solvers.problem import Problem, Visit
 
 _SHORT_STEP = 2.0**-8
 
@@ -56,6 +59,22 @@ class Nonlinear(Problem):
         """Minus the gradient of the loss, and the deviance."""
         eta = self.eta(b, index)
         return self.design.gather(self.misfit.residual(eta)), self.misfit.deviance(eta)
+
+    def visit(self, b: Array) -> Visit:
+        """What `change_from` needs to know of some points."""
+        eta = self.eta(b)
+        steepness = jax.vmap(self.steepness)(eta)[:, None]
+        return Visit(b, self.design.gather(self.misfit.residual(eta)), steepness, eta)
+
+    def change_from(self, known: Visit) -> Callable[[Part, Array], Array]:
+        """How some columns' correlations change with a step in them, in float32."""
+        before = self.misfit.residual(known.eta)
+
+        def change(part: Part, step: Array) -> Array:
+            eta = known.eta + part.design.predict(step.astype(jnp.float32))
+            return part.design.gather((self.misfit.residual(eta) - before).astype(jnp.float32))
+
+        return change
 
     @property
     def rough_gap(self) -> bool:

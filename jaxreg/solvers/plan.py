@@ -8,19 +8,18 @@ from jaxreg.base.tree import Record, static
 from jaxreg.design.data import Data
 from jaxreg.design.support import DIRECT
 from jaxreg.solvers import curved, proximal_newton
-from jaxreg.solvers.admm import LANES, admm
+from jaxreg.solvers.admm import admm
 from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.matrix_free import matrix_free
 from jaxreg.solvers.newton import fallback, newton
 from jaxreg.solvers.problem import Method
-from jaxreg.solvers.quasi_newton import quasi_newton
 from jaxreg.solvers.sweep import Stage
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
 MOST_MOMENTS = 2048  # the columns of a sparse X whose Gram matrix is still worth forming
-_FEW = 400  # columns, up to which a factorization for each lambda is the quickest way
+_FEW = 128  # rows or columns, up to which a factorization for each lambda is the quickest way
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
 
@@ -86,8 +85,8 @@ class Plan(Record):
 
     def small_factors(self, n: int, p: int) -> bool:
         """Whether small factorizations alternate with large products, and should yield cores."""
-        newton = n < p and (self.curved or self.kind == "elastic")
-        return (newton or not self.gaussian) and not self.traced
+        newton = not self.gaussian or (n < p and (self.curved or self.kind == "elastic"))
+        return not self.traced and (newton or (min(n, p) <= 2048 and not self.closed_form))
 
     def batch(self, entries: int, factored: int = 0) -> int:
         """How many folds or targets to advance together, when each holds this many numbers.
@@ -129,53 +128,36 @@ class Plan(Record):
         return ladder(homotopy, most, count, 0, **flags) + finish
 
     def _by_admm(self, shape: tuple[int, int], count: int) -> bool:
-        """Whether many products cost less than a factorization or more for each lambda."""
-        if self.solver != "auto" or count < 10 or self.kind in ("lasso", "concave"):
+        """Whether lambdas are many enough to share their factorizations."""
+        if self.solver != "auto" or count < 10 or self.sparse or self.kind in ("concave", "bridge"):
             return False
-        n, p = shape
-        dear = not self.cpu or (p > _FEW and not self.curved)
-        return not self.sparse and (self.kind == "groups" or (dear and p <= n))
+        if self.gaussian and self.kind != "groups":
+            return self.kind != "lasso" and (not self.cpu or min(shape) > _FEW)
+        return True
 
     def _admm(self, shape: tuple[int, int], count: int, sure: list[Stage]) -> list[Stage]:
+        """It gathers the columns in use by itself, so a roomy working set costs it little."""
         n, p = shape
-
-        def quick(width: int) -> Stage:
-            if width == p:
-                return Stage(admm, p, LANES * -(-count // LANES), exact=True)
-            return Stage(admm, width, LANES, 0.9, exact=True, on_moments=width <= n)
-
-        stages = self._quick_first([quick(stage.width) for stage in sure], sure)
-        if self.kind == "elastic" and self.cpu and not self.traced and 768 < p <= sure[0].width:
-            stages.insert(0, Stage(newton, p // 4, 10, 0.9, exact=True))  # while few are in use
-        return stages
+        cheap = not self.cpu or (n > 20 * p and n * p > 2**20 and not self.gaussian)
+        lanes = 25 if cheap and count >= 25 else 10  # where memory binds, lanes cost little
+        blocks = max(3 * 2**20 // (lanes * (n + p)), 1)
+        whole = Stage(admm(lanes), p, lanes * min(blocks, -(-count // lanes)), 0.7, exact=True)
+        quick = [
+            Stage(admm(10), 2 * stage.width, 10, 0.9, exact=True)
+            if max(3 * stage.width, 2 * n) < p
+            else whole
+            for stage in sure
+        ]
+        return self._quick_first(quick, sure)
 
     def _nonlinear(self, shape: tuple[int, int], count: int) -> list[Stage]:
         """At each width, the quick method where it applies, and then the sure one."""
         p, ladder = shape[1], partial(self._ladder, shape, count)
         inner = curved.newton if self.curved else fallback if self.traced else newton
         sure = ladder(proximal_newton.around(inner), p, 10, 0.25, exact=True, last_resort=True)
-        if self.solver != "auto" or self.curved:
-            return sure
-        if self.sparse:
+        if self.solver == "auto" and self.sparse and not self.curved:
             return self._matrix_free(p, count, sure)
-        if count < 10:
-            return sure
-        # It gathers the columns in use by itself, so a roomy working set costs it little.
-        quick = [
-            Stage(quasi_newton(10), 2 * stage.width, 10, 0.9, exact=True)
-            if 3 * stage.width < p
-            else self._in_lanes(shape, count)
-            for stage in sure
-        ]
-        return self._quick_first(quick, sure)
-
-    def _in_lanes(self, shape: tuple[int, int], count: int) -> Stage:
-        """Quasi-Newton steps on all columns. A large X is bound by memory, so lanes are cheap."""
-        n, p = shape
-        lanes = 25 if n * p > 2**20 and n > 8 * p and count >= 25 else 10
-        block = lanes * min(max(2**18 // (lanes * (n + p)), 1), -(-count // lanes))
-        tall = self.cpu and n >= 30 * p and n * p >= 2**17
-        return Stage(quasi_newton(lanes, tall), p, block, 0.7, exact=True)
+        return self._admm(shape, count, sure) if self._by_admm(shape, count) else sure
 
     def _matrix_free(self, p: int, count: int, sure: list[Stage]) -> list[Stage]:
         quick = [
@@ -187,7 +169,9 @@ class Plan(Record):
         return self._quick_first(quick, sure)
 
     def _quick_first(self, quick: list[Stage], sure: list[Stage]) -> list[Stage]:
-        return [*quick, sure[-1]] if self.traced else [*chain(*zip(quick, sure, strict=True))]
+        if self.traced:
+            return [*dict.fromkeys(quick), sure[-1]]
+        return [*chain(*zip(quick, sure, strict=True))]
 
     def _ladder(
         self,
@@ -224,7 +208,7 @@ class Plan(Record):
         """The next working set. Each is compiled, which only the large ones are worth."""
         if self.sparse:
             return width * (8 if width == DIRECT else 2)
-        return min(4 * width, 2048) if width < 2048 else 64 * round(1.4 * width / 64)
+        return min(4 * width, 2048) if width < 1450 else 64 * round(1.4 * width / 64)
 
 
 def _snug(shape: tuple[int, int]) -> int:

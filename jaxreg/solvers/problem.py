@@ -9,8 +9,21 @@ from jax import Array
 from jaxreg.base.numerics import eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Gram, Response
+from jaxreg.design.guide import Part
 from jaxreg.model.curved import Curved
 from jaxreg.model.term import Columns, CurvedTerm, Term
+
+
+class Visit(Record):
+    """Points b (B, P), their correlations, and their linear predictors if the loss needs them.
+
+    `steepness` (B, 1) is the loss's curvature along a typical column.
+    """
+
+    b: Array
+    correlation: Array
+    steepness: Array
+    eta: Any = None
 
 
 class Problem(Record):
@@ -41,6 +54,14 @@ class Problem(Record):
     def residual(self, b: Array, index: Array | None = None) -> tuple[Array, Array]:
         """The correlations Z'r and the sum of squares r'r, where r = y - Z b."""
         return self.design.residual(self.response, b, index)
+
+    def visit(self, b: Array) -> Visit:
+        """What `change_from` needs to know of some points."""
+        return Visit(b, self.residual(b)[0], jnp.ones_like(b[:, :1]))
+
+    def change_from(self, known: Visit) -> Callable[[Part, Array], Array]:
+        """How some columns' correlations change with a step in them, in float32."""
+        return lambda part, step: -part.hessian.curvature(step)
 
     @property
     def has_dual(self) -> bool:
@@ -107,10 +128,19 @@ class Problem(Record):
 
 
 class Point(Record):
-    """The solution `coef` (p,) at `lam`, from which a solver goes on to smaller lambdas."""
+    """The solution `coef` (p,) at `lam`, from which a solver goes on to smaller lambdas.
+
+    `earlier` is a solution at a larger lambda, which shows where the path is heading.
+    """
 
     coef: Array
     lam: Array
+    earlier: Point | None = None
+
+    def history(self) -> tuple[Point, Point]:
+        """The earlier point, or this one if there is none, and this one."""
+        alone = self.replace(earlier=None)
+        return self.earlier or alone, alone
 
 
 class Limits(Record):

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import when
+from jaxreg.base.control import either, when
 from jaxreg.base.numerics import eps, ratio
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Gram
@@ -73,7 +73,7 @@ def solve(
         new = new.replace(solved=new.solved | stalled)
         less = damping * jnp.minimum(ratio(new.violation, now.violation), 0.25)
         least = jnp.maximum(problem.steepness(problem.eta(now.b)) / 8, ratio(now.violation, size))
-        after = jax.tree.map(lambda new, old: jnp.where(kept, new, old), new, now)
+        after = either(kept, new, now)
         more = jnp.maximum(8 * damping, least)
         if problem.family.location and term.penalty.convex:
             after = when(~kept, lambda _: visit(_lowest_between(problem, lam, now.b, new.b)), after)

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base import progress
-from jaxreg.base.control import is_tracer, known, namespace
+from jaxreg.base.control import either, is_tracer, known, namespace
 from jaxreg.base.numerics import at, eps, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record, static
@@ -114,7 +114,8 @@ def _rounds(
     def round_(state: _State) -> _State:
         now, setbacks, stride, floor = state
         rows, block = _next_block(stage, lams, now, stride, floor)
-        index, found, certificate, good = _attempt(stage, problem, block, limits, now)
+        here = now.replace(point=now.point.replace(earlier=_earlier(now, lams)))
+        index, found, certificate, good = _attempt(stage, problem, block, limits, here)
         kept = jax.lax.argmin(jnp.append(good, False), 0, jnp.int32)
         last, first_failure = jnp.maximum(kept - 1, 0), jnp.minimum(kept, len(block) - 1)
 
@@ -129,16 +130,17 @@ def _rounds(
         coef = at(found.coef, last)
         coef = coef if index is None else jnp.zeros_like(now.point.coef).at[index].set(coef)
         point = Point(coef, jnp.minimum(at(block, last), now.point.lam))
-        point = jax.tree.map(lambda new, old: jnp.where(kept > 0, new, old), point, now.point)
+        point = either(kept > 0, point, now.point)
+        hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure)
         priority = now.priority
         if index is not None:
             correlation = certificate.correlation
             priority = _priority(problem, correlation, index, found.coef, block, first_failure)
+            priority = jnp.where(hopeless, now.priority, priority)
             if stage.block > 1:
                 priority = jnp.where(kept > 0, priority, jnp.maximum(priority, now.priority))
             else:  # with no stops on the way, the columns of the failed answer are the progress
                 priority = priority.at[index].add(jnp.where(found.coef[0] != 0, jnp.inf, 0))
-        hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure)
         advanced = stored.any() | (point.lam < 0.999 * now.point.lam)  # stops can close up for ever
         setbacks = jnp.where(hopeless, _PATIENCE, jnp.where(advanced, 0, setbacks + 1))
         stride = jnp.where(2 * kept > len(block), jnp.maximum(stride**2, stage.stride), stride)
@@ -195,6 +197,12 @@ def _next_block(
     return jax.lax.scan(stop, (now.done, now.point.lam), length=stage.block)[1]
 
 
+def _earlier(now: Position, lams: Array) -> Point:
+    """The answer before the last, or the present point if there is none."""
+    answer = Point(take(now.solution.coef, now.done - 2), take(lams, now.done - 2))
+    return either(now.done > 1, answer, now.point)
+
+
 def _attempt(
     stage: Stage, problem: Problem, lams: Array, limits: Limits, now: Position
 ) -> tuple[Array | None, Solution, Certificate, Array]:
@@ -204,7 +212,7 @@ def _attempt(
         priority = jnp.where(_must_keep(problem, start), jnp.inf, now.priority)
         index = jnp.sort(jax.lax.top_k(priority.astype(jnp.float32), stage.width)[1])
         part = problem.take(index, stage.on_moments and isinstance(problem.design, Rows))
-        start = start.replace(coef=take(start.coef, index))
+        start = jax.tree.map(lambda x: take(x, index) if x.ndim else x, start)
 
     b, n_iter = stage.method(part, start, lams, limits)
     dust = (jnp.abs(b) <= part.noise(b)[:, None]) & part.term.kinked(lam)
@@ -218,7 +226,10 @@ def _attempt(
     good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
     if stage.exact:
         allowed = jnp.maximum(limits.accuracy, max(eps(b) ** problem.digits, 40 * eps(b)))
-        good &= (certificate.violation <= allowed) & ~certificate.missed
+        optimal = certificate.violation <= allowed
+        good &= optimal & ~certificate.missed
+        if not stage.last_resort:  # a wrong answer says nothing of the other columns
+            certificate = certificate.replace(missed=certificate.missed & optimal)
     if stage.last_resort:
         good |= ~certificate.missed
     return index, Solution(b, certificate.rss, certificate.gap, n_iter, df), certificate, good

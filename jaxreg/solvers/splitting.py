@@ -1,0 +1,149 @@
+"""ADMM steps, in lanes that each have a lambda and share one factorization.
+
+A lane holds a vector u, which a proximal map splits into coefficients b and a subgradient
+`weight (u - b)`. At the optimum, that is the correlation. A step measures the correlation once,
+and closes the difference on a quadratic model of the loss. Anderson's extrapolation makes up for
+where the model is wrong. Only changes are computed, so they can be in float32.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg.base.control import either
+from jaxreg.base.tree import Record
+from jaxreg.design.guide import Guide
+from jaxreg.solvers.lanes import Lanes
+from jaxreg.solvers.problem import Problem
+
+_SOLVES, _RELAXATION = 8, 1.4  # on each model
+_MEMORY = 2
+_RESOLUTION = 1e-6  # the share of its descent that float32 leaves a lane
+
+
+class _Iterate(Record):
+    """Lanes (B, P), each of which will try u next.
+
+    Attributes:
+        sound, b: the last u that was not refused, and its coefficients.
+        size: that of the shortest step so far.
+        history: where the latest steps led, and those steps, newest first.
+        length: how much of the last step to try, if u is refused.
+    """
+
+    u: Array
+    sound: Array
+    b: Array
+    size: Array
+    history: list[tuple[Array, Array]]
+    length: Array
+    unsolved: Array
+
+
+class Splitting(Record):
+    """The lanes, in the columns of a factorized guide, of which each takes its `scale` (B, 1)."""
+
+    problem: Problem
+    lanes: Lanes
+    guide: Guide
+    scale: Array
+
+    @property
+    def weight(self) -> Array:
+        """Each lane's, (B, P)."""
+        return self.scale * self.guide.weight
+
+    def descend(self, goal: Array, budget: Array) -> tuple[Array, Array, Array]:
+        """Step until every descent is within the goal: b, a subgradient there, and the steps."""
+        known, guess = self.lanes.known, self.lanes.guess
+        weight, descent = self.weight, self._descent(known.b, known.correlation)
+        goal = jnp.maximum(goal, _RESOLUTION * jnp.abs(descent).max(1, keepdims=True))
+        changed = self.problem.change_from(known)
+
+        def step(state: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
+            now, count = state
+            b = self._split(now.u)
+            change = self.guide.within(changed, b - known.b)
+            correlation = known.correlation + change
+            far = ~jnp.all(jnp.abs(self._descent(b, correlation)) <= goal, 1, keepdims=True)
+            reached = self._on_model(now.u, b, correlation, far & now.unsolved)
+
+            size = _total(weight * (reached - now.u) ** 2)  # plain steps never lengthen it
+            tame = (size <= 2 * now.size) & (_total(change**2) <= 1e4 * _total(descent**2))
+            history = [(reached, (reached - now.u) * jnp.maximum(weight, self.lanes.stiffness))]
+            u, history = _extrapolated(*history, *now.history), history + now.history[:-1]
+            onward = _Iterate(
+                u, now.u, b, jnp.minimum(size, now.size), history, jnp.ones_like(size), far
+            )
+            u = now.sound + now.length * (now.history[0][0] - now.sound)
+            back = now.replace(u=u, length=now.length / 2)
+            return either(now.unsolved & (tame | ~far), onward, back), count + 1
+
+        sound, ones = (
+            known.b + (known.correlation - descent) / weight,
+            jnp.ones_like(self.lanes.lam),
+        )
+        history = [(sound, jnp.nan * sound)] * _MEMORY
+        u = guess.b + guess.correlation / weight
+        first = _Iterate(u, sound, known.b, jnp.inf * ones, history, ones, self.lanes.waiting)
+        last, count = jax.lax.while_loop(
+            lambda state: state[0].unsolved.any() & (state[1] < budget), step, (first, jnp.int32(0))
+        )
+        return last.b, weight * (last.sound - last.b), count
+
+    def stiffness_among(self, columns: Array) -> Array:
+        """A new estimate, by solving for random signs at these columns."""
+        drawn = np.random.default_rng(0).choice([-1, 1], (4, len(columns)))
+        signs = jnp.where(columns & self.guide.chosen, drawn, 0).astype(self.lanes.lam.dtype)
+        echo = signs * self.guide.solve(signs)
+        found = jnp.sum(signs**2 - self.guide.weight * echo) / jnp.sum(echo) * jnp.mean(self.scale)
+        found = jnp.clip(found, self.lanes.stiffness / 4, self.lanes.stiffness * 4)
+        return jnp.where(jnp.isnan(found), self.lanes.stiffness, found)
+
+    def _split(self, u: Array) -> Array:
+        b = self.problem.term.prox(u, 1 / self.weight, self.lanes.lam)
+        return jnp.where(self.guide.chosen, b, 0)
+
+    def _descent(self, b: Array, correlation: Array) -> Array:
+        return jnp.where(
+            self.guide.chosen, self.problem.term.descent(b, correlation, self.lanes.lam), 0
+        )
+
+    def _on_model(self, u: Array, start: Array, correlation: Array, lanes: Array) -> Array:
+        """Plain steps on the model that has this correlation at `start`, until they shorten."""
+        (n, p), weight = self.problem.design.shape, self.guide.weight
+        dear = n > 20 * p and not self.problem.affine  # a correlation, beside a solve
+        forcing = 1e-3 if dear else 0.25
+
+        def solve(state: tuple[Array, Any, Array, Array]) -> tuple[Array, Any, Array, Array]:
+            u, count, enough, _ = state
+            b = self._split(u)
+            pull = correlation / self.scale + weight * (2 * b - u - start)
+            move = self.guide.solve(pull) - (b - start)
+            size = _total(weight * move**2)
+            enough = jnp.where(count == 0, forcing * size, enough)
+            return u + _RELAXATION * move, count + 1, enough, jnp.any(lanes & (size > enough))
+
+        state = u, 0, jnp.zeros_like(self.lanes.lam), lanes.any()
+        return jax.lax.while_loop(lambda s: s[3] & (s[1] < _SOLVES), solve, state)[0]
+
+
+def _extrapolated(newest: tuple[Array, Array], *others: tuple[Array, Array]) -> Array:
+    """The affine combination of the points whose steps come nearest to cancelling."""
+    (u, step), basis = newest, list[list[Array]]()
+    for other_u, other_step in others:
+        move, turn = u - other_u, step - other_step
+        least = 1e-8 * _total(turn**2)
+        for earlier_move, earlier_turn in basis:
+            share = _total(turn * earlier_turn)
+            move, turn = move - share * earlier_move, turn - share * earlier_turn
+        square = _total(turn**2)
+        basis.append([jnp.where(square > least, x / jnp.sqrt(square), 0) for x in (move, turn)])
+    return u - sum(_total(step * turn) * move for move, turn in basis)
+
+
+def _total(x: Array) -> Array:
+    return x.sum(-1, keepdims=True)
