@@ -21,8 +21,13 @@ class Partition(Record):
 
     def take(self, index: Array) -> Partition:
         """Some of the columns."""
-        ids, places = take(self.ids, index), jnp.arange(len(index), dtype=self.ids.dtype)
-        return Partition(take(jnp.zeros_like(self.ids).at[ids].max(places), ids))
+        return Partition(self.members(index))
+
+    def members(self, index: Array | None = None) -> Array:
+        """For each of these columns, or of all, the place of the last among them in its group."""
+        ids = self.ids if index is None else take(self.ids, index)
+        places = jnp.arange(len(ids), dtype=ids.dtype)
+        return take(jnp.zeros_like(self.ids).at[ids].max(places), ids)
 
 
 class Curvature(Record):

@@ -94,7 +94,8 @@ class Norms(Curved):
             return jnp.maximum(r + (root(square) - 1) * ratio(square, slope), 0)
 
         fixed, steps = jax.lax.stop_gradient((u, cut)), jnp.broadcast_to(step, v.shape)
-        uneven = jnp.any(jnp.abs(steps - steps[..., :1]) > 16 * eps(u) * steps)
+        shared = take(steps, self.groups.members(), -1)
+        uneven = jnp.any(jnp.abs(steps - shared) > 64 * eps(u) * steps)
         r = newton(_rise(lambda r: newton(r, *fixed), jnp.zeros_like(u), uneven), u, cut)
         return u * ratio(r, r + cut, 1) + 0.0
 

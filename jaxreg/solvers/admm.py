@@ -74,7 +74,7 @@ class _Path(Record):
         b, sparse = lanes.typical(lanes.guess.b), problem.penalty.sparse is not False
         candidates = lanes.candidates(problem.term, problem.design.shape[0])
         guide = Guide.of(problem.hessian(b), *candidates, sparse)
-        steepness = problem.visit(b[None]).steepness[0, 0]
+        steepness = problem.steepness_at(b)
         lifetime = jnp.inf if problem.affine else 12 + guide.size // 25  # steps: twice its cost
 
         def serves(now: _State) -> Array:

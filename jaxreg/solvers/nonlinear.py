@@ -91,7 +91,7 @@ class Nonlinear(Problem):
 
     def near(self, b: Array) -> Self:
         """With thresholds for the surroundings of one vector b, where the loss may be very flat."""
-        return self.replace(echo=jnp.clip(root(self.steepness(self.eta(b))), eps(b) ** 0.25, 1))
+        return self.replace(echo=jnp.clip(root(self.steepness_at(b)), eps(b) ** 0.25, 1))
 
     def diagonal(self, b: Array) -> Array:
         """The Hessian's diagonal at one vector b, kept away from 0."""
@@ -102,8 +102,12 @@ class Nonlinear(Problem):
         """The loss's second derivative at one vector b."""
         return Local(self.design, self.misfit, self.eta(b))
 
+    def steepness_at(self, b: Array) -> Array:
+        """The curvature along a typical column, at one vector b."""
+        return self.steepness(self.eta(b))
+
     def steepness(self, eta: Array) -> Array:
-        """The curvature along a typical column, at one eta."""
+        """The same at one eta."""
         return jnp.abs(self.misfit.diagonal(eta)).sum() / len(eta) / self.null_curvature
 
     def descent(self, b: Array, correlation: Array, lam: Array) -> Array:

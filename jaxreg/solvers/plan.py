@@ -143,7 +143,7 @@ class Plan(Record):
         blocks = max(3 * 2**20 // (lanes * (n + p)), 1)
         whole = Stage(admm(lanes), p, lanes * min(blocks, -(-count // lanes)), 0.7, exact=True)
         quick = [
-            Stage(admm(10), 2 * stage.width, 10, 0.9, exact=True)
+            Stage(admm(10), stage.width + min(stage.width, 512), 10, 0.9, exact=True)
             if max(3 * stage.width, 2 * n) < p
             else whole
             for stage in sure

@@ -77,6 +77,10 @@ class Problem(Record):
         """The Hessian's diagonal at one vector b."""
         return jnp.ones_like(b)
 
+    def steepness_at(self, b: Array) -> Array:
+        """The curvature along a typical column, at one vector b."""
+        return jnp.ones((), b.dtype)
+
     def hessian(self, b: Array) -> Any:
         """The loss's second derivative at one vector b, as a design."""
         return self.design

@@ -72,7 +72,7 @@ def solve(
         stalled &= (new.violation < 1000 * near.noise(new.b)) | (damping > 1)
         new = new.replace(solved=new.solved | stalled)
         less = damping * jnp.minimum(ratio(new.violation, now.violation), 0.25)
-        least = jnp.maximum(problem.steepness(problem.eta(now.b)) / 8, ratio(now.violation, size))
+        least = jnp.maximum(problem.steepness_at(now.b) / 8, ratio(now.violation, size))
         after = either(kept, new, now)
         more = jnp.maximum(8 * damping, least)
         if problem.family.location and term.penalty.convex:
