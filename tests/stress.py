@@ -21,6 +21,8 @@ KINDS = [
 ]
 KINDS.sort()
 KINDS += [("gaussian", shape, "groups") for shape in SHAPES]
+KINDS += [("gaussian", shape, 0.3) for shape in [(300, 140), (130, 400)]]
+KINDS += [(name, SHAPES[0], "groups") for name in ("binomial", "poisson")]
 KINDS += [(name, (7000, 20), 1) for name in ("binomial", "poisson", "huber")]
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import by_size, covering
-from jaxreg.base.numerics import at, take
+from jaxreg.base.numerics import at, eps, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Design, Gram, Rows
 from jaxreg.design.outputs import Local, in_float32
@@ -88,13 +88,13 @@ class Guide(Record):
 def _part(hessian: Design | Local, index: Array) -> Part:
     (n, p), size, gram, rows = hessian.shape, len(index), None, None
     some = hessian.take(index) if size < p or isinstance(hessian, Local) else hessian
-    if isinstance(some, Gram) or size <= max(4 * n, 128):
+    if isinstance(some, Gram) or size <= max(5 * n // 2, 128):
         gram = some.gram(jnp.float32)
         longest = jnp.diag(gram).max()
-    else:  # the kernel form cancels, and needs all its digits
-        rows = Rows.plain(some.as_rows().dense())
+    else:
+        rows = Rows.plain(some.as_rows().dense().astype(jnp.float32))
         longest = jnp.sum(rows.X**2, 0).max()
-    floor = 4 * float(jnp.finfo(jnp.float32).eps) * (size + 8) ** 0.5 * longest
+    floor = 4 * eps(longest) * (size + 8) ** 0.5 * longest
     design = in_float32(hessian.design, index) if isinstance(hessian, Local) else None
     return Part(Factorized(index, jnp.ones(size, bool), floor, gram, rows), design)
 

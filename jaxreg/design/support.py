@@ -51,7 +51,7 @@ class Factorized(Record):
             matrix += added.matrix().astype(matrix.dtype)
         else:
             Z = jnp.where(used, self.rows.dense(), 0)
-            matrix = symmetric(added.solve(Z), Z) + jnp.eye(len(Z), dtype=Z.dtype)
+            matrix = symmetric(added.solve(Z).astype(Z.dtype), Z) + jnp.eye(len(Z), dtype=Z.dtype)
         factor = (_lone_cholesky if lone else _cholesky)(matrix)
         return self.replace(used=used, bend=own, added=added, factor=factor)
 
@@ -60,14 +60,15 @@ class Factorized(Record):
         r = jnp.where(self.used, r, 0)
         if self.rows is None:
             return jnp.where(self.used, _cho_solve(self.factor, r), 0)
-        dual = _cho_solve(self.factor, self.rows.times(self.added.solve(r)))
+        scaled = self.added.solve(r).astype(self.factor.dtype)
+        dual = _cho_solve(self.factor, self.rows.times(scaled))
         return jnp.where(self.used, self.added.solve(r - self.rows.correlate(dual)), 0)
 
     def curvature(self, x: Array) -> Array:
         """`Z'Z x`, in the precision of the factorization."""
         if self.rows is None:
             return Gram(self.gram).curvature(x.astype(self.gram.dtype))
-        return self.rows.curvature(x)
+        return self.rows.curvature(x.astype(self.rows.X.dtype))
 
     def solve_exactly(self, r: Array) -> Array:
         """The same without the floor's bias. A column that depends on earlier ones gets 0."""

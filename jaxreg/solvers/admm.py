@@ -71,9 +71,9 @@ class _Path(Record):
     def _with_hessian(self, first: _State) -> _State:
         """As many rounds as one Hessian serves, which ends when it is stale or lacks a column."""
         problem, lanes = self.problem, first.lanes
-        b, sparse = lanes.typical(lanes.guess.b), problem.penalty.sparse is not False
+        b = jnp.where(lanes.used(problem.term), lanes.typical(lanes.guess.b), 0)
         candidates = lanes.candidates(problem.term, problem.design.shape[0])
-        guide = Guide.of(problem.hessian(b), *candidates, sparse)
+        guide = Guide.of(problem.hessian(b), *candidates, problem.penalty.sparse is not False)
         steepness = problem.steepness_at(b)
         lifetime = jnp.inf if problem.affine else 12 + guide.size // 25  # steps: twice its cost
 

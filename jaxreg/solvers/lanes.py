@@ -59,10 +59,13 @@ class Lanes(Record):
         count = jnp.cumsum(self.waiting)
         return at(x, jnp.sum(2 * count <= count[-1], dtype=jnp.int32))
 
+    def used(self, term: Term) -> Array:
+        """The columns in use at the known points. A guess may let in far too many others."""
+        return jnp.any(term.support(self.known.b, self.lam) | (self.known.b != 0), 0)
+
     def candidates(self, term: Term, rank: int) -> tuple[Array, Array]:
         """Each column's priority, and how many are in use or near to it."""
-        b, depth = self.known.b, self._depth(term)
-        used = jnp.any(term.support(b, self.lam) | (b != 0), 0)
+        used, depth = self.used(term), self._depth(term)
         count, spare = used.sum(), rank - used.sum()
         most = 40 + jnp.clip(spare / 2, count / 4, count + spare / 16)  # a crowd would overshoot
         near = jnp.any((depth > -0.5) | self.far, 0) & ~used
@@ -71,8 +74,9 @@ class Lanes(Record):
 
     def weights(self, term: Term) -> tuple[Array, Array]:
         """What to add to each column's curvature, and which columns are in doubt."""
-        depth = jnp.stack([depth := self._depth(term), -depth])
-        inside, outside = jnp.maximum(depth, 0).min(1, where=self.waiting, initial=1e3)
+        depth = self._depth(term)
+        sides = jnp.maximum(jnp.stack([jnp.where(self.used(term), depth, 0), -depth]), 0)
+        inside, outside = sides.min(1, where=self.waiting, initial=1e3)
         bend = term.curvature(self.typical(self.guess.b), self.typical(self.lam))
         own = bend.diagonal  # a group's is too large along the group itself, where it is flat
         own = own if bend.groups is None else jnp.minimum(own / 2, 3 * self.stiffness)

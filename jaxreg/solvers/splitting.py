@@ -61,7 +61,7 @@ class Splitting(Record):
         known, guess = self.lanes.known, self.lanes.guess
         weight, descent = self.weight, self._descent(known.b, known.correlation)
         goal = jnp.maximum(goal, _RESOLUTION * jnp.abs(descent).max(1, keepdims=True))
-        changed = self.problem.change_from(known)
+        changed, ones = self.problem.change_from(known), jnp.ones_like(self.scale)
 
         def step(state: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
             now, count = state
@@ -71,21 +71,18 @@ class Splitting(Record):
             far = ~jnp.all(jnp.abs(self._descent(b, correlation)) <= goal, 1, keepdims=True)
             reached = self._on_model(now.u, b, correlation, far & now.unsolved)
 
-            size = _total(weight * (reached - now.u) ** 2)  # plain steps never lengthen it
-            tame = (size <= 2 * now.size) & (_total(change**2) <= 1e4 * _total(descent**2))
+            size = _total(
+                weight * (reached - now.u) ** 2
+            )  # on a true model, plain steps shorten it
+            tame = (size <= 2 * now.size) & self._near(b, correlation)
             history = [(reached, (reached - now.u) * jnp.maximum(weight, self.lanes.stiffness))]
             u, history = _extrapolated(*history, *now.history), history + now.history[:-1]
-            onward = _Iterate(
-                u, now.u, b, jnp.minimum(size, now.size), history, jnp.ones_like(size), far
-            )
+            onward = _Iterate(u, now.u, b, jnp.minimum(size, now.size), history, ones, far)
             u = now.sound + now.length * (now.history[0][0] - now.sound)
             back = now.replace(u=u, length=now.length / 2)
             return either(now.unsolved & (tame | ~far), onward, back), count + 1
 
-        sound, ones = (
-            known.b + (known.correlation - descent) / weight,
-            jnp.ones_like(self.lanes.lam),
-        )
+        sound = known.b + (known.correlation - descent) / weight
         history = [(sound, jnp.nan * sound)] * _MEMORY
         u = guess.b + guess.correlation / weight
         first = _Iterate(u, sound, known.b, jnp.inf * ones, history, ones, self.lanes.waiting)
@@ -95,7 +92,7 @@ class Splitting(Record):
         return last.b, weight * (last.sound - last.b), count
 
     def stiffness_among(self, columns: Array) -> Array:
-        """A new estimate, by solving for random signs at these columns."""
+        """A new estimate of the lanes' stiffness, by solving for random signs at these columns."""
         drawn = np.random.default_rng(0).choice([-1, 1], (4, len(columns)))
         signs = jnp.where(columns & self.guide.chosen, drawn, 0).astype(self.lanes.lam.dtype)
         echo = signs * self.guide.solve(signs)
@@ -103,14 +100,20 @@ class Splitting(Record):
         found = jnp.clip(found, self.lanes.stiffness / 4, self.lanes.stiffness * 4)
         return jnp.where(jnp.isnan(found), self.lanes.stiffness, found)
 
+    def _near(self, b: Array, correlation: Array) -> Array:
+        """Whether the objective is not much above the known points'. Further off, models mislead."""
+        problem, known, lam = self.problem, self.lanes.known, self.lanes.lam
+        before, after = (_total(problem.term.value(x, lam)) for x in (known.b, b))
+        rise = after - before - _total((b - known.b) * (known.correlation + correlation) / 2)
+        return problem.affine | (rise <= before / 4 + problem.response.total / 1000)
+
     def _split(self, u: Array) -> Array:
         b = self.problem.term.prox(u, 1 / self.weight, self.lanes.lam)
         return jnp.where(self.guide.chosen, b, 0)
 
     def _descent(self, b: Array, correlation: Array) -> Array:
-        return jnp.where(
-            self.guide.chosen, self.problem.term.descent(b, correlation, self.lanes.lam), 0
-        )
+        descent = self.problem.term.descent(b, correlation, self.lanes.lam)
+        return jnp.where(self.guide.chosen, descent, 0)
 
     def _on_model(self, u: Array, start: Array, correlation: Array, lanes: Array) -> Array:
         """Plain steps on the model that has this correlation at `start`, until they shorten."""
