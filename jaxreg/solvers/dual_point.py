@@ -73,13 +73,14 @@ def dual_point(problem: Problem, b: Array, lam: Array, index: Array | None) -> D
 def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) -> DualPoint:
     """The projection is the change in the residual that a Newton step in those columns predicts.
 
-    Near a minimum that step is tiny. If it would still move eta, the loss has no minimum.
+    Near a minimum that step is tiny. If it would still move eta, the loss has no minimum. The
+    other columns are judged by their correlations after it, so that X is read only once.
     """
     part = problem if index is None else problem.take(index, as_moments=False)
     family, misfit, free = problem.family, problem.misfit, problem.columns.free
     eta = problem.eta(b, index)
     r, deviance = misfit.residual(eta), misfit.deviance(eta)
-    turn = jnp.zeros_like(r)
+    turn, taken = jnp.zeros_like(r), jnp.zeros_like(b)
     gain = drift = jnp.zeros_like(deviance)
     if free is not None and family.dual:
         few = problem.take(free, as_moments=False)
@@ -99,20 +100,19 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
         rows, batch = (eta, r, mask), len(b) if len(free) <= 16 else None
         turn, gain, drift = jax.lax.map(newton, rows, batch_size=batch)
         drift = jnp.where(family.likelihood & ~(drift < 0.1), jnp.fmin(drift, 1), 0)
+        taken = zeros.at[:, free].set(few.design.gather(turn))
+        taken = taken if index is None else take(taken, index, 1)
     if family.likelihood and isinstance(part.term, CurvedTerm) and not part.penalty.convex:
         # Where the penalty has levelled off, a perfect fit gets better yet by growing.
         level = jnp.all((b == 0) | (part.term.slope(b, lam) == 0), 1)
         worst = jnp.maximum(deviance, misfit.deviance(2 * eta - problem.offset))
         perfect = worst < eps(b) ** 0.5 * problem.response.total
         drift = jnp.where(level & perfect, 1, drift)
-    inside = correlation = part.design.gather(r - turn)
-    if free is not None and family.dual:  # the others are judged after that step, to read X once
-        own = zeros.at[:, free].set(few.design.gather(turn))
-        inside = correlation + (own if index is None else take(own, index, 1))
+    correlation = part.design.gather(r - turn)
     everywhere = correlation if index is None else problem.design.gather(r - turn)
 
     def young(shrink: Array) -> Array:
         """A bound that cannot see the projection gets twice what the Newton step would gain."""
         return misfit.young(eta, shrink, turn) + (2 * gain if family.dual == 1 else 0)
 
-    return DualPoint(inside, correlation, everywhere, r - turn, deviance, young, drift)
+    return DualPoint(correlation + taken, correlation, everywhere, r - turn, deviance, young, drift)

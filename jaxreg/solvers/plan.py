@@ -86,7 +86,8 @@ class Plan(Record):
     def small_factors(self, n: int, p: int) -> bool:
         """Whether small factorizations alternate with large products, and should yield cores."""
         newton = not self.gaussian or (n < p and (self.curved or self.kind == "elastic"))
-        return not self.traced and (newton or (min(n, p) <= 2048 and not self.closed_form))
+        middling = 128 <= min(n, p) <= 2048  # LAPACK wakes its threads, and gains little by them
+        return not self.traced and (newton or (middling and not self.closed_form))
 
     def batch(self, entries: int, factored: int = 0) -> int:
         """How many folds or targets to advance together, when each holds this many numbers.

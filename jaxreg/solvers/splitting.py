@@ -101,7 +101,7 @@ class Splitting(Record):
         return jnp.where(jnp.isnan(found), self.lanes.stiffness, found)
 
     def _near(self, b: Array, correlation: Array) -> Array:
-        """Whether the objective is not much above the known points'. Further off, models mislead."""
+        """Whether the objective has not risen far from the known points, where models hold."""
         problem, known, lam = self.problem, self.lanes.known, self.lanes.lam
         before, after = (_total(problem.term.value(x, lam)) for x in (known.b, b))
         rise = after - before - _total((b - known.b) * (known.correlation + correlation) / 2)
