@@ -20,7 +20,7 @@ from jaxreg.base.numerics import at, put, ratio
 from jaxreg.base.tree import Record
 from jaxreg.design.guide import Guide
 from jaxreg.solvers.lanes import Lanes
-from jaxreg.solvers.problem import Limits, Method, Point, Problem
+from jaxreg.solvers.problem import Limits, Method, Point, Problem, Visit
 from jaxreg.solvers.splitting import Splitting
 
 _STEPS, _ROUNDS = 12, 25  # in a round, and in a block before giving up
@@ -68,6 +68,9 @@ class _Path(Record):
         within = (now.lanes.rounds < _ROUNDS) & (now.n_iter.max() < self.limits.max_iter)
         return (now.block < len(self.lams)) & within
 
+    def _goal(self, points: Visit, lam: Array) -> Array:
+        return self.problem.as_steep_as(points.steepness).goal(points.b, lam, self.limits)
+
     def _with_hessian(self, first: _State) -> _State:
         """As many rounds as one Hessian serves, which ends when it is stale or lacks a column."""
         problem, lanes = self.problem, first.lanes
@@ -92,12 +95,12 @@ class _Path(Record):
         scale = jnp.clip(ratio(lanes.guess.steepness, steepness, 1), 0.1, 10)
         steps = Splitting(problem, lanes, guide.on(weight / lanes.typical(scale)), scale)
         budget = jnp.minimum(_STEPS, self.limits.max_iter - at(now.n_iter, now.block))
-        b, slope, count = steps.descend(0.9 * problem.goal(lanes.guess.b, lam, self.limits), budget)
+        b, slope, count = steps.descend(0.9 * self._goal(lanes.guess, lam), budget)
 
         known = problem.visit(b)
         slope = jnp.where(guide.chosen, slope, known.correlation)
         descent = jnp.abs(term.descent(b, known.correlation, lam))
-        far = ~(descent <= problem.goal(b, lam, self.limits))
+        far = ~(descent <= self._goal(known, lam))
         guess = known.replace(correlation=slope, eta=None)
         lanes = Lanes(lam, lanes.rounds + 1, known, guess, far, steps.stiffness_among(doubtful))
         stiffness = jnp.maximum(

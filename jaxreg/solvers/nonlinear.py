@@ -91,7 +91,11 @@ class Nonlinear(Problem):
 
     def near(self, b: Array) -> Self:
         """With thresholds for the surroundings of one vector b, where the loss may be very flat."""
-        return self.replace(echo=jnp.clip(root(self.steepness_at(b)), eps(b) ** 0.25, 1))
+        return self.as_steep_as(self.steepness_at(b))
+
+    def as_steep_as(self, steepness: Array) -> Self:
+        """The same, for points at which the loss has this curvature."""
+        return self.replace(echo=jnp.clip(root(steepness), eps(steepness) ** 0.25, 1))
 
     def diagonal(self, b: Array) -> Array:
         """The Hessian's diagonal at one vector b, kept away from 0."""

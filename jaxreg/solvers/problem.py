@@ -81,6 +81,10 @@ class Problem(Record):
         """The curvature along a typical column, at one vector b."""
         return jnp.ones((), b.dtype)
 
+    def as_steep_as(self, steepness: Array) -> Self:
+        """With thresholds for points at which the loss has this curvature."""
+        return self
+
     def hessian(self, b: Array) -> Any:
         """The loss's second derivative at one vector b, as a design."""
         return self.design

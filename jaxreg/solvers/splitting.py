@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.base.control import either
+from jaxreg.base.control import either, when
 from jaxreg.base.tree import Record
 from jaxreg.design.guide import Guide
 from jaxreg.solvers.lanes import Lanes
@@ -63,11 +63,15 @@ class Splitting(Record):
         goal = jnp.maximum(goal, _RESOLUTION * jnp.abs(descent).max(1, keepdims=True))
         changed, ones = self.problem.change_from(known), jnp.ones_like(self.scale)
 
+        def measured(u: Array) -> tuple[Array, Array]:
+            b = self._split(u)
+            return b, known.correlation + self.guide.within(changed, b - known.b)
+
         def step(state: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
             now, count = state
-            b = self._split(now.u)
-            change = self.guide.within(changed, b - known.b)
-            correlation = known.correlation + change
+            b, correlation = when(
+                count >= 0, lambda _: measured(now.u), (known.b, known.correlation)
+            )
             far = ~jnp.all(jnp.abs(self._descent(b, correlation)) <= goal, 1, keepdims=True)
             reached = self._on_model(now.u, b, correlation, far & now.unsolved)
 
@@ -86,10 +90,11 @@ class Splitting(Record):
         history = [(sound, jnp.nan * sound)] * _MEMORY
         u = guess.b + guess.correlation / weight
         first = _Iterate(u, sound, known.b, jnp.inf * ones, history, ones, self.lanes.waiting)
+        count = -(self.lanes.rounds > 0).astype(jnp.int32)  # a step from the known points is free
         last, count = jax.lax.while_loop(
-            lambda state: state[0].unsolved.any() & (state[1] < budget), step, (first, jnp.int32(0))
+            lambda state: state[0].unsolved.any() & (state[1] < budget), step, (first, count)
         )
-        return last.b, weight * (last.sound - last.b), count
+        return last.b, weight * (last.sound - last.b), jnp.maximum(count, 1)
 
     def stiffness_among(self, columns: Array) -> Array:
         """A new estimate of the lanes' stiffness, by solving for random signs at these columns."""
