@@ -62,7 +62,7 @@ def test_default_path_on_wide_data(name, penalty, lams):
 def test_a_tall_path_takes_few_passes_over_the_rows(name):
     X, _ = problem((9001, 15))
     options = {"sample_weight": np.arange(9001.0) % 3, "bounds": (-0.02, np.inf)}
-    path = check_path(name, X, response(name, X), ElasticNet(0.9), 30, **options)
+    path = check_path(name, X, response(name, X), ElasticNet(0.9), **options)
     assert (path.coef == -0.02).any()
     assert np.median(path.n_iter) <= 10
 
