@@ -81,7 +81,8 @@ class Splitting(Record):
             tame = (size <= 2 * now.size) & self._near(b, correlation)
             history = [(reached, (reached - now.u) * jnp.maximum(weight, self.lanes.stiffness))]
             u, history = _extrapolated(*history, *now.history), history + now.history[:-1]
-            onward = _Iterate(u, now.u, b, jnp.minimum(size, now.size), history, ones, far)
+            sound = jnp.where(count >= 0, now.u, now.sound)  # whichever splits into b
+            onward = _Iterate(u, sound, b, jnp.minimum(size, now.size), history, ones, far)
             u = now.sound + now.length * (now.history[0][0] - now.sound)
             back = now.replace(u=u, length=now.length / 2)
             return either(now.unsolved & (tame | ~far), onward, back), count + 1
