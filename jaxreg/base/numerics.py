@@ -1,12 +1,15 @@
 """Arithmetic that keeps its precision on every device and its derivatives finite."""
 
 import functools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+LANES = 8
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -15,10 +18,27 @@ def dot(a: Array, b: Array) -> Array:
 
 
 def inner(a: Array, b: Array) -> Array:
-    """`a @ b.T` at full precision, without a transposed copy."""
-    if a.size == a.shape[-1] > 0 and b.ndim == 2:  # XLA would repack all of b for one row
-        return dot(b, a.ravel()).reshape(*a.shape[:-1], len(b))
+    """`a @ b.T` at full precision, without a transposed copy of b."""
+    count = math.prod(a.shape[:-1])
+    if b.ndim == 2 and a.size > 0 and (count == 1 or (count <= 4 * LANES and b.size >= 2**14)):
+        return applied(b, a)
     return _unfused(jnp.tensordot(a, b, (-1, -1), precision=_full(a, b)))
+
+
+def applied(matrix: Array, vectors: Array) -> Array:
+    """`inner(vectors, matrix)`, with the vectors as the columns of a product's right side.
+
+    A CPU repacks that side, and in float64 is only quick on whole `LANES` of it. Where the vectors
+    are few, this takes as little as a third of the time.
+    """
+    rows, shape = vectors.reshape(-1, matrix.shape[1]), (*vectors.shape[:-1], len(matrix))
+    if len(rows) == 1:
+        return dot(matrix, rows[0]).reshape(shape)
+    if len(matrix) == 1:
+        return dot(rows, matrix[0]).reshape(shape)
+    spare = -len(rows) % LANES if jnp.result_type(matrix, rows) == np.float64 else 0
+    columns = apart(jnp.pad(rows.T, ((0, 0), (0, spare))))
+    return apart(dot(matrix, columns))[:, : len(rows)].T.reshape(shape)
 
 
 def symmetric(a: Array, b: Array, axis: int = 1) -> Array:

@@ -37,7 +37,7 @@ class Data(Record):
     Read X through `rows`: it may still be `unshifted`, where that spares a copy of it.
     Rows of an X that is `sharded` must be picked by weights, and never by index.
     Where the rows are stand-ins, `counts` (n,) says how many real ones each stands for.
-    `rough` is a float32 copy of a wide X, for finding the columns that are far from moving.
+    `copies` are those of X that `Rows` can use, which all training sets share.
     """
 
     X: Any
@@ -46,7 +46,7 @@ class Data(Record):
     layout: Layout
     offset: Any = None
     counts: Any = None
-    rough: Any = None
+    copies: tuple[Any, ...] = ()
     unshifted: bool = static(default=False)
     sharded: bool = static(default=False)
     joint: bool = static(default=False)

@@ -35,21 +35,22 @@ class Rows(Record):
     """`Z = root_weight * (X - centre) * unit`, never formed whole. The weights sum to 1.
 
     `residual` and `curvature` are linear in the weights, so a weight of 0 has its derivative.
-    `rough` is X in float32, where `screen` is worth its memory.
+    `transposed` is a copy of X', and `rough` one in float32 for `screen`, where they are worth it.
     """
 
     X: Any
     weight: Array
     centre: Array
     unit: Array
+    transposed: Any = None
     rough: Any = None
 
     sparse = False
 
     @staticmethod
-    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array, rough: Any = None) -> Rows:
+    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array, *copies: Any) -> Rows:
         """The form that suits X."""
-        return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit, rough)
+        return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit, *copies)
 
     @staticmethod
     def plain(Z: Array) -> Rows:
@@ -89,7 +90,7 @@ class Rows(Record):
         """`gather` of r (B, n) by a product in float32, and a bound (B,) on each row's error."""
         single, size = jnp.finfo(jnp.float32), jnp.abs(r).max(-1, keepdims=True)
         rounded = ratio(r, size).astype(jnp.float32)
-        found = self._centred(size * dot(rounded, self.rough), r)
+        found = self._centred(size * inner(rounded, self.rough), r)
         # Cauchy-Schwarz, in the weights' norm. The second term is for products that underflow.
         slip = jnp.abs(r - size * rounded) + (len(self.weight) + 4) * eps(rounded) / 2 * jnp.abs(r)
         error = root(ratio(slip**2, self.weight).sum(-1)) * (1 + abs(self.centre * self.unit).max())
@@ -122,7 +123,7 @@ class Rows(Record):
     def take(self, index: Array) -> Rows:
         """Some of the columns."""
         centre, unit = take(self.centre, index), take(self.unit, index)
-        return self.replace(X=self._columns(index), centre=centre, unit=unit, rough=None)
+        return type(self)(self._columns(index), self.weight, centre, unit)
 
     def gram(self, dtype: Any = None) -> Array:
         """Z'Z, in the working precision or a lower one."""
@@ -139,10 +140,10 @@ class Rows(Record):
         return inner(b, self.X)
 
     def _backward(self, r: Array) -> Array:
-        return dot(r, self.X)
+        return dot(r, self.X) if self.transposed is None else inner(r, self.transposed)
 
     def _columns(self, index: Array) -> Array | Sparse:
-        return take(self.X, index, 1)
+        return take(self.X, index, 1) if self.transposed is None else take(self.transposed, index).T
 
 
 class SparseRows(Rows):

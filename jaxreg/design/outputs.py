@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import apart, dot, eps, take
+from jaxreg.base.numerics import applied, dot, eps, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Gram, Rows
 from jaxreg.design.sparse import by_products, place
@@ -37,9 +37,7 @@ class Picked(Record):
 
     def gather(self, r: Array) -> Array:
         """The transpose of `predict`."""
-        # As columns: on a CPU, a few long float32 rows take up to three times as long.
-        found = apart(dot(self.Z, apart(r.reshape(-1, r.shape[-1]).T))).T
-        return self._own(found.reshape(*r.shape[:-1], -1)).sum(-2)
+        return self._own(applied(self.Z, r)).sum(-2)
 
     def take(self, index: Array) -> Picked:
         """Some of the entries."""

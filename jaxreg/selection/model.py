@@ -160,8 +160,8 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
 
     `summary` holds the rows' moments, where they are already known.
     """
-    if job.data.rough is None and job.plan.screens(job.data):
-        job = job.replace(data=job.data.replace(rough=job.data.X.astype(jnp.float32)))
+    if not job.data.copies and any(wanted := job.plan.copies(job.data, job.count)):
+        job = job.replace(data=job.data.replace(copies=_copies(job.data.rows(), wanted)))
     data, plan = job.data.replace(weight=weight), job.plan
     summary = summary or moments.summarize(data, job.tall)
     model = Model(job, training_set(data, summary), None)
@@ -173,6 +173,11 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     if job.lams is None:
         return model.with_lams(model.per_target(partial(job.opaque, _default_grid)))
     return model
+
+
+@partial(jit, static_argnums=1)
+def _copies(X: Array, dtypes: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dtype and X.T.astype(dtype) for dtype in dtypes)
 
 
 def _decompose(model: Model, least: Array | float) -> ridge.Spectrum:

@@ -10,39 +10,49 @@ follow it.
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import either
+from jaxreg.base.control import either, when
 from jaxreg.base.numerics import at, put, ratio
 from jaxreg.base.tree import Record
 from jaxreg.design.guide import Guide
+from jaxreg.solvers.certificate import Certificate, judge
+from jaxreg.solvers.dual_point import dual_point
 from jaxreg.solvers.lanes import Lanes
 from jaxreg.solvers.problem import Limits, Method, Point, Problem, Visit
 from jaxreg.solvers.splitting import Splitting
 
-_STEPS, _ROUNDS = 12, 25  # in a round, and in a block before giving up
+_STEPS, _ROUNDS = 13, 25  # in a round, and in a block before giving up
 
 
 @functools.cache
-def admm(lanes: int) -> Method:
-    """The method for a multiple of this many lambdas."""
+def admm(lanes: int, whole: bool) -> Method:
+    """The method for a multiple of this many lambdas. It certifies those of a `whole` problem."""
 
-    def method(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
-        found = _Path(problem, lams.reshape(-1, lanes, 1), limits).follow(start)
-        return found.coef.reshape(len(lams), -1), jnp.repeat(found.n_iter, lanes)
+    def method(problem: Problem, start: Point, lams: Array, limits: Limits) -> Any:
+        path = _Path(problem if whole else _plain(problem), lams.reshape(-1, lanes, 1), limits)
+        end = path.follow(start, whole)
+        coef, *proof = jax.tree.map(lambda x: x.reshape(len(lams), *x.shape[2:]), end.found)
+        return coef, jnp.repeat(end.n_iter, lanes), *proof
 
     return method
 
 
+def _plain(problem: Problem) -> Problem:
+    """The problem whose dual points are just residuals, with no projection."""
+    return problem.replace(columns=problem.columns.replace(free=None))
+
+
 class _State(Record):
-    """The block under way, and the answers so far: `coef` (blocks, B, P) and `n_iter` (blocks,)."""
+    """The block under way, and each block's steps and what it `found`: b, and any certificate."""
 
     block: Array
     lanes: Lanes
-    coef: Array
+    found: tuple[Any, ...]
     n_iter: Array
 
 
@@ -53,15 +63,18 @@ class _Path(Record):
     lams: Array
     limits: Limits
 
-    def follow(self, start: Point) -> _State:
+    def follow(self, start: Point, whole: bool) -> _State:
         """All the blocks, or those before the first that defeats it."""
         problem, both = self.problem, jax.tree.map(lambda *x: jnp.stack(x), *start.history())
-        known = problem.visit(both.coef)
+        known = dual_point(_plain(problem), both.coef, both.lam[:, None], None).visit
         room = 1 - jnp.sum(start.coef != 0, dtype=known.b.dtype) / problem.design.shape[0]
         stiffness = jnp.maximum(room, 0.1) / 2 * known.steepness[-1, 0]
         lanes = Lanes.after(problem.term, known, both.lam, self.lams[0], stiffness)
         coef = jnp.zeros((len(self.lams), *lanes.far.shape), known.b.dtype)
-        first = _State(jnp.int32(0), lanes, coef, jnp.zeros(len(coef), jnp.int32))
+        unknown = jnp.nan * self.lams[..., 0]
+        proof = Certificate(unknown, unknown, unknown > 0, None, unknown)
+        found = (coef, proof) if whole else (coef,)
+        first = _State(jnp.int32(0), lanes, found, jnp.zeros(len(coef), jnp.int32))
         return jax.lax.while_loop(self._going, self._with_hessian, first)
 
     def _going(self, now: _State) -> Array:
@@ -97,9 +110,10 @@ class _Path(Record):
         budget = jnp.minimum(_STEPS, self.limits.max_iter - at(now.n_iter, now.block))
         b, slope, count = steps.descend(0.9 * self._goal(lanes.guess, lam), budget)
 
-        known = problem.visit(b)
+        b = problem.tidied(b, lam)
+        dual = dual_point(problem, b, lam, None)
+        known, descent = dual.visit, jnp.abs(term.descent(b, dual.inside, lam))
         slope = jnp.where(guide.chosen, slope, known.correlation)
-        descent = jnp.abs(term.descent(b, known.correlation, lam))
         far = ~(descent <= self._goal(known, lam))
         guess = known.replace(correlation=slope, eta=None)
         lanes = Lanes(lam, lanes.rounds + 1, known, guess, far, steps.stiffness_among(doubtful))
@@ -107,9 +121,14 @@ class _Path(Record):
             lanes.stiffness, lanes.least_stiffness(term, problem.design.shape[0])
         )
         later = Lanes.after(term, known, lam[:, 0], at(self.lams, now.block + 1), stiffness)
-        return _State(
+        after = now.replace(
             block=now.block + ~far.any(),
             lanes=either(far.any(), lanes.replace(stiffness=stiffness), later),
-            coef=put(now.coef, now.block, b),
             n_iter=now.n_iter.at[now.block].add(count),
         )
+
+        def record(found: tuple[Any, ...]) -> tuple[Any, ...]:
+            proof = [judge(problem, b, lam[:, 0], dual).replace(correlation=None) for _ in found[1:]]
+            return jax.tree.map(lambda old, new: put(old, now.block, new), found, (b, *proof))
+
+        return after.replace(found=when(~far.any() | ~self._going(after), record, now.found))

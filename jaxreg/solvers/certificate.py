@@ -35,10 +35,16 @@ class Certificate(Record):
 
 def certify(problem: Problem, b: Array, lams: Array, index: Array | None = None) -> Certificate:
     """Judge the answers b (B, p) at lams (B,). Given `index`, b holds those columns alone."""
+    return judge(problem, b, lams, dual_point(problem, b, lams[:, None], index), index)
+
+
+def judge(
+    problem: Problem, b: Array, lams: Array, dual: DualPoint, index: Array | None = None
+) -> Certificate:
+    """The same, given their `dual_point`."""
     part = problem if index is None else problem.take(index, as_moments=False)
     lam, noise, size = lams[:, None], problem.noise(b)[:, None], problem.size(b)
-    dual, length = dual_point(problem, b, lam, index), root(problem.response.total)
-    everywhere = dual.everywhere
+    everywhere, length = dual.everywhere, root(problem.response.total)
     if isinstance(problem.term, CurvedTerm):
         correlation, missed = dual.inside, jnp.zeros(len(b), bool)
         if index is not None:

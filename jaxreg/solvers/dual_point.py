@@ -16,7 +16,7 @@ from jaxreg.design.outputs import Local
 from jaxreg.model.curvature import Curvature
 from jaxreg.model.term import CurvedTerm
 from jaxreg.solvers.nonlinear import Nonlinear
-from jaxreg.solvers.problem import Problem
+from jaxreg.solvers.problem import Problem, Visit
 
 
 class DualPoint(NamedTuple):
@@ -24,7 +24,8 @@ class DualPoint(NamedTuple):
 
     Attributes:
         inside: the answers' own correlations, in the columns that were solved for.
-        correlation, everywhere: the dual points', in those columns and in all p.
+        visit: the points in those columns whose residuals the dual points are, to first order.
+        everywhere: the dual points' correlations in all p columns.
         pull: the dual points, as `gather` takes them. None if the design has no rows.
         deviance: twice the loss.
         young: twice the loss's Fenchel-Young gap, for multiples (B,) of the dual points.
@@ -32,7 +33,7 @@ class DualPoint(NamedTuple):
     """
 
     inside: Array
-    correlation: Array
+    visit: Visit
     everywhere: Array
     pull: Any
     deviance: Array
@@ -67,7 +68,8 @@ def dual_point(problem: Problem, b: Array, lam: Array, index: Array | None) -> D
     def young(shrink: Array) -> Array:
         return gain + (1 - shrink) ** 2 * (rss - gain)
 
-    return DualPoint(inside, correlation, everywhere, pull, rss, young)
+    visit = Visit(point, correlation, jnp.ones_like(b[:, :1]))
+    return DualPoint(inside, visit, everywhere, pull, rss, young)
 
 
 def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) -> DualPoint:
@@ -80,7 +82,8 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
     family, misfit, free = problem.family, problem.misfit, problem.columns.free
     eta = problem.eta(b, index)
     r, deviance = misfit.residual(eta), misfit.deviance(eta)
-    turn, taken = jnp.zeros_like(r), jnp.zeros_like(b)
+    turn = change = jnp.zeros_like(r)
+    taken = step = jnp.zeros_like(b)
     gain = drift = jnp.zeros_like(deviance)
     if free is not None and family.dual:
         few = problem.take(free, as_moments=False)
@@ -94,14 +97,15 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
             local, flat = Local(few.design, misfit, eta), Curvature(jnp.zeros_like(own[0]))
             step = support.solve(local, mask, flat, few.design.gather(r), spacing=support.SELDOM)
             change = few.design.predict(step)
-            reach = jnp.where(misfit.weight > 0, jnp.abs(change), 0).max()
-            return local.bend(change), jnp.abs(jnp.sum(change * r)), reach
+            return step, change, local.bend(change)
 
         rows, batch = (eta, r, mask), len(b) if len(free) <= 16 else None
-        turn, gain, drift = jax.lax.map(newton, rows, batch_size=batch)
+        step, change, turn = jax.lax.map(newton, rows, batch_size=batch)
+        gain = jnp.abs(jnp.sum(change * r, (1, 2)))
+        drift = jnp.where(misfit.weight > 0, jnp.abs(change), 0).max((1, 2))
         drift = jnp.where(family.likelihood & ~(drift < 0.1), jnp.fmin(drift, 1), 0)
-        taken = zeros.at[:, free].set(few.design.gather(turn))
-        taken = taken if index is None else take(taken, index, 1)
+        spread = [zeros.at[:, free].set(x) for x in (step, few.design.gather(turn))]
+        step, taken = (x if index is None else take(x, index, 1) for x in spread)
     if family.likelihood and isinstance(part.term, CurvedTerm) and not part.penalty.convex:
         # Where the penalty has levelled off, a perfect fit gets better yet by growing.
         level = jnp.all((b == 0) | (part.term.slope(b, lam) == 0), 1)
@@ -115,4 +119,5 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
         """A bound that cannot see the projection gets twice what the Newton step would gain."""
         return misfit.young(eta, shrink, turn) + (2 * gain if family.dual == 1 else 0)
 
-    return DualPoint(correlation + taken, correlation, everywhere, r - turn, deviance, young, drift)
+    visit = Visit(b + step, correlation, jax.vmap(problem.steepness)(eta)[:, None], eta + change)
+    return DualPoint(correlation + taken, visit, everywhere, r - turn, deviance, young, drift)

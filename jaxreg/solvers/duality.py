@@ -17,7 +17,7 @@ def elastic_gap(problem: Problem, b: Array, lams: Array, dual: DualPoint, most: 
     negative, so nothing cancels. A column without any penalty has no usable dual: its correlation,
     over the length of y, is added instead.
     """
-    term, lam, correlation, joined = problem.term, lams[:, None], dual.correlation, 0 * lams
+    term, lam, correlation, joined = problem.term, lams[:, None], dual.visit.correlation, 0 * lams
     (l1, l2), (lower, upper) = term.levels(lam), term.bounds
     curved: Array | bool = False
     if not isinstance(term.penalty, Lasso):  # an L2 weight that is lost in rounding joins the loss

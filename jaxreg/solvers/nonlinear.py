@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import known
-from jaxreg.base.numerics import eps, root
+from jaxreg.base.numerics import apart, eps, root
 from jaxreg.base.tree import static
 from jaxreg.design.guide import Part
 from jaxreg.design.outputs import Local
@@ -60,12 +59,6 @@ class Nonlinear(Problem):
         eta = self.eta(b, index)
         return self.design.gather(self.misfit.residual(eta)), self.misfit.deviance(eta)
 
-    def visit(self, b: Array) -> Visit:
-        """What `change_from` needs to know of some points."""
-        eta = self.eta(b)
-        steepness = jax.vmap(self.steepness)(eta)[:, None]
-        return Visit(b, self.design.gather(self.misfit.residual(eta)), steepness, eta)
-
     def change_from(self, known: Visit) -> Callable[[Part, Array], Array]:
         """How some columns' correlations change with a step in them, in float32."""
         before = self.misfit.residual(known.eta)
@@ -112,7 +105,7 @@ class Nonlinear(Problem):
 
     def steepness(self, eta: Array) -> Array:
         """The same at one eta."""
-        return jnp.abs(self.misfit.diagonal(eta)).sum() / len(eta) / self.null_curvature
+        return apart(jnp.abs(self.misfit.diagonal(eta))).sum() / len(eta) / self.null_curvature
 
     def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
         """For a concave penalty the step is short, since a long one may not lower this loss."""

@@ -4,6 +4,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, Literal
 
+from jaxreg.base.numerics import LANES
 from jaxreg.base.tree import Record, static
 from jaxreg.design.data import Data
 from jaxreg.design.support import DIRECT
@@ -72,11 +73,15 @@ class Plan(Record):
         """Whether the first method gains digits gradually, so that asking for fewer is quicker."""
         return self.sparse or not self.gaussian or self._by_admm(shape, count)
 
-    def screens(self, data: Data) -> bool:
-        """Whether to check the columns outside a working set in float32, which is quicker."""
+    def copies(self, data: Data, count: int) -> tuple[Any, Any]:
+        """The dtypes of `Rows.transposed` and `Rows.rough`, or None where they would not pay."""
         (n, p), here = data.X.shape, self.cpu and not (self.traced or self.sparse or data.sharded)
-        sized = p > 4 * n and 2**20 <= n * p <= 2**28  # worth compiling, and with memory to spare
-        return here and sized and self.kind in ("lasso", "elastic")
+        if not (here and 2**20 <= n * p <= 2**28):  # worth compiling, and with memory to spare
+            return None, None
+        if p > 4 * n and self.kind in ("lasso", "elastic"):
+            return None, "float32"
+        by_rows = self._by_admm((n, p), count) and not self.uses_moments(n, p, count)
+        return data.X.dtype.name if by_rows else None, None
 
     def brief(self, data: Data) -> bool:
         """Whether an eager path on second moments is too quick to be worth a thread."""
@@ -140,11 +145,11 @@ class Plan(Record):
         """It gathers the columns in use by itself, so a roomy working set costs it little."""
         n, p = shape
         cheap = not self.cpu or (n > 20 * p and n * p > 2**20 and not self.gaussian)
-        lanes = 25 if cheap and count >= 25 else 10  # where memory binds, lanes cost little
-        blocks = max(3 * 2**20 // (lanes * (n + p)), 1)
-        whole = Stage(admm(lanes), p, lanes * min(blocks, -(-count // lanes)), 0.7, exact=True)
+        lanes = 20 if cheap and count >= 20 else LANES  # where memory binds, lanes cost little
+        blocks = max(6 * 2**20 // (lanes * (n + p)), 1)
+        whole = Stage(admm(lanes, True), p, lanes * min(blocks, -(-count // lanes)), 0.7, exact=True)
         quick = [
-            Stage(admm(10), stage.width + min(stage.width, 512), 10, 0.9, exact=True)
+            Stage(admm(LANES, False), stage.width + min(stage.width, 512), LANES, 0.9, exact=True)
             if max(3 * stage.width, 2 * n) < p
             else whole
             for stage in sure

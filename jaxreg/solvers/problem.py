@@ -55,10 +55,6 @@ class Problem(Record):
         """The correlations Z'r and the sum of squares r'r, where r = y - Z b."""
         return self.design.residual(self.response, b, index)
 
-    def visit(self, b: Array) -> Visit:
-        """What `change_from` needs to know of some points."""
-        return Visit(b, self.residual(b)[0], jnp.ones_like(b[:, :1]))
-
     def change_from(self, known: Visit) -> Callable[[Part, Array], Array]:
         """How some columns' correlations change with a step in them, in float32."""
         return lambda part, step: -part.hessian.curvature(step)
@@ -104,6 +100,11 @@ class Problem(Record):
     def noise(self, b: Array) -> Array:
         """The rounding error of a correlation at b."""
         return 4 * eps(b) * self.size(b)
+
+    def tidied(self, b: Array, lam: Array) -> Array:
+        """Answers (B, p) within their bounds, and with zeros for what only rounding let in."""
+        dust = (jnp.abs(b) <= self.noise(b)[:, None]) & self.term.kinked(lam)
+        return self.term.clip(jnp.where(dust, 0, b))
 
     def goal(self, b: Array, lam: Array, limits: Limits) -> Array:
         """How small each entry's descent must be, for the accuracy asked and for the gap."""
@@ -188,4 +189,5 @@ class Solution(Record):
     level: Array | None = None
 
 
-Method = Callable[[Problem, Point, Array, Limits], tuple[Array, Array]]
+# The answers at a block of lambdas, their steps, and their certificate if the method needed it too.
+Method = Callable[[Problem, Point, Array, Limits], tuple[Array, Array, *tuple[Any, ...]]]

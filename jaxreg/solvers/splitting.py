@@ -59,7 +59,8 @@ class Splitting(Record):
     def descend(self, goal: Array, budget: Array) -> tuple[Array, Array, Array]:
         """Step until every descent is within the goal: b, a subgradient there, and the steps."""
         known, guess = self.lanes.known, self.lanes.guess
-        weight, descent = self.weight, self._descent(known.b, known.correlation)
+        exact = known.b, known.correlation  # the first step starts there, and measures nothing
+        weight, descent = self.weight, self._descent(*exact)
         goal = jnp.maximum(goal, _RESOLUTION * jnp.abs(descent).max(1, keepdims=True))
         changed, ones = self.problem.change_from(known), jnp.ones_like(self.scale)
 
@@ -69,19 +70,15 @@ class Splitting(Record):
 
         def step(state: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
             now, count = state
-            b, correlation = when(
-                count >= 0, lambda _: measured(now.u), (known.b, known.correlation)
-            )
+            b, correlation = when(count > 0, lambda _: measured(now.u), exact)
             far = ~jnp.all(jnp.abs(self._descent(b, correlation)) <= goal, 1, keepdims=True)
             reached = self._on_model(now.u, b, correlation, far & now.unsolved)
 
-            size = _total(
-                weight * (reached - now.u) ** 2
-            )  # on a true model, plain steps shorten it
+            size = _total(weight * (reached - now.u) ** 2)  # plain steps shorten it
             tame = (size <= 2 * now.size) & self._near(b, correlation)
             history = [(reached, (reached - now.u) * jnp.maximum(weight, self.lanes.stiffness))]
             u, history = _extrapolated(*history, *now.history), history + now.history[:-1]
-            sound = jnp.where(count >= 0, now.u, now.sound)  # whichever splits into b
+            sound = jnp.where(count > 0, now.u, now.sound)  # whichever splits into b
             onward = _Iterate(u, sound, b, jnp.minimum(size, now.size), history, ones, far)
             u = now.sound + now.length * (now.history[0][0] - now.sound)
             back = now.replace(u=u, length=now.length / 2)
@@ -91,11 +88,10 @@ class Splitting(Record):
         history = [(sound, jnp.nan * sound)] * _MEMORY
         u = guess.b + guess.correlation / weight
         first = _Iterate(u, sound, known.b, jnp.inf * ones, history, ones, self.lanes.waiting)
-        count = -(self.lanes.rounds > 0).astype(jnp.int32)  # a step from the known points is free
         last, count = jax.lax.while_loop(
-            lambda state: state[0].unsolved.any() & (state[1] < budget), step, (first, count)
+            lambda state: state[0].unsolved.any() & (state[1] < budget), step, (first, jnp.int32(0))
         )
-        return last.b, weight * (last.sound - last.b), jnp.maximum(count, 1)
+        return last.b, weight * (last.sound - last.b), count
 
     def stiffness_among(self, columns: Array) -> Array:
         """A new estimate of the lanes' stiffness, by solving for random signs at these columns."""
@@ -125,7 +121,7 @@ class Splitting(Record):
         """Plain steps on the model that has this correlation at `start`, until they shorten."""
         (n, p), weight = self.problem.design.shape, self.guide.weight
         dear = n > 20 * p and not self.problem.affine  # a correlation, beside a solve
-        forcing = 1e-3 if dear else 0.25
+        forcing = 1e-5 if dear else 0.25
 
         def solve(state: tuple[Array, Any, Array, Array]) -> tuple[Array, Any, Array, Array]:
             u, count, enough, _ = state
@@ -137,7 +133,7 @@ class Splitting(Record):
             return u + _RELAXATION * move, count + 1, enough, jnp.any(lanes & (size > enough))
 
         state = u, 0, jnp.zeros_like(self.lanes.lam), lanes.any()
-        return jax.lax.while_loop(lambda s: s[3] & (s[1] < _SOLVES), solve, state)[0]
+        return jax.lax.while_loop(lambda s: s[3] & (s[1] < (20 if dear else _SOLVES)), solve, state)[0]
 
 
 def _extrapolated(newest: tuple[Array, Array], *others: tuple[Array, Array]) -> Array:

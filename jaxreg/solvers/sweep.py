@@ -214,15 +214,14 @@ def _attempt(
         part = problem.take(index, stage.on_moments and isinstance(problem.design, Rows))
         start = jax.tree.map(lambda x: take(x, index) if x.ndim else x, start)
 
-    b, n_iter = stage.method(part, start, lams, limits)
-    dust = (jnp.abs(b) <= part.noise(b)[:, None]) & part.term.kinked(lam)
-    b = part.term.clip(jnp.where(dust, 0, b))
+    b, n_iter, *given = stage.method(part, start, lams, limits)
+    b = b if given else part.tidied(b, lam)
+    certificate = given[0] if given else certify(problem, b, lams, index)
     df = jnp.full_like(lams, jnp.nan)
     if stage.independent:
         rank = jnp.sum(part.term.support(b, lam) & (b != 0), 1, dtype=df.dtype)
         df = jnp.where(jnp.any(part.columns.factor == 0), df, rank)
 
-    certificate = certify(problem, b, lams, index)
     good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
     if stage.exact:
         allowed = jnp.maximum(limits.accuracy, max(eps(b) ** problem.digits, 40 * eps(b)))
