@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import when
-from jaxreg.base.numerics import eps, ratio, root, take
+from jaxreg.base.numerics import apart, eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.model.term import CurvedTerm
 from jaxreg.solvers import duality
@@ -82,7 +82,7 @@ def _room(
 
     def with_entry(correlation: Array) -> tuple[Array, Array]:
         entry = jnp.maximum((correlation - noise) * up, (-correlation - noise) * down)
-        return correlation, entry.max(1)
+        return correlation, apart(entry).max(1)
 
     if problem.design.rough is None:
         correlation, entry = with_entry(dual.everywhere)

@@ -25,7 +25,7 @@ def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Arr
         solution = solution.replace(df=_counted(problem, lams, solution.coef))
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
-    return when(missing, lambda _: _df_in_parts(problem, lams, solution.coef), solution.df)
+    return when(missing, partial(_df_in_parts, problem, lams, solution.coef), solution.df)
 
 
 def hat_traces(problem: Problem, lams: Array, coef: Array, batch: int | None = None) -> Array:
@@ -41,6 +41,14 @@ def hat_traces(problem: Problem, lams: Array, coef: Array, batch: int | None = N
 
 @jit
 def _counted(problem: Problem, lams: Array, coef: Array) -> Array:
+    """Along a wide path, more columns come and go than can be independent. So it goes in runs."""
+    (n, p), count = problem.design.shape, len(lams)
+    runs = in_rows(np.arange(count), count if p < n or problem.design.sparse else min(count, 5))
+    found = jax.lax.map(lambda run: _sizes(problem, lams[run], coef[run]), runs)
+    return found.ravel()[:count]
+
+
+def _sizes(problem: Problem, lams: Array, coef: Array) -> Array:
     """The sizes of the supports, if all the columns that they use are independent, or else NaN."""
     rows: Any = problem.design
     on = problem.term.support(coef, lams[:, None])[:, None]
@@ -64,7 +72,7 @@ def _bend(problem: Problem, b: Array, lam: Array) -> Curvature:
     return bend if problem.penalty.convex else Curvature(jnp.zeros_like(b))
 
 
-def _df_in_parts(problem: Problem, lams: Array, coef: Array) -> Array:
+def _df_in_parts(problem: Problem, lams: Array, coef: Array, df: Array) -> Array:
     """Eagerly, small factorizations go as one batch, and large ones share the cores."""
     count, size = len(lams), min(problem.design.shape)
     if is_tracer(coef):
@@ -73,8 +81,12 @@ def _df_in_parts(problem: Problem, lams: Array, coef: Array) -> Array:
         small = isinstance(problem.design, Gram) and size <= 128
         return _df(problem, lams, coef, count if small else None)
     parts = in_rows(np.arange(count), min(count, 5))
-    found = each(lambda i: _df(problem, *pick((lams, coef), parts[i])), len(parts), traced=False)
-    return found.ravel()[:count]
+
+    def completed(i: Any) -> Array:
+        *some, own = pick((lams, coef, df), parts[i])
+        return when(np.isnan(own).any(), lambda _: _df(problem, *some), own)
+
+    return each(completed, len(parts), traced=False).ravel()[:count]
 
 
 @partial(jit, static_argnums=3)

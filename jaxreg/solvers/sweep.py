@@ -15,7 +15,7 @@ from jax import Array
 
 from jaxreg.base import progress
 from jaxreg.base.control import either, is_tracer, known, namespace
-from jaxreg.base.numerics import at, eps, ratio, take
+from jaxreg.base.numerics import apart, at, eps, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Rows
@@ -272,4 +272,4 @@ def _priority(
     beyond, k = jnp.maximum(row + k - last, 0)[:, None], k[:, None].astype(lams.dtype)
     ahead = nearness[1:] + beyond * (nearness[-1] - nearness[0]) / back
     distance = jnp.maximum(1 - ahead, 0) / np.sqrt(k + 1) + 0.003 * k
-    return jnp.fmax(nearness[1], 1 - distance.min(0))  # later answers may have overflowed
+    return jnp.fmax(nearness[1], 1 - apart(distance).min(0))  # later answers may overflow
