@@ -15,11 +15,11 @@ from jaxreg.base.control import by_size, covering
 from jaxreg.base.numerics import at, eps, take
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Design, Gram, Rows
-from jaxreg.design.outputs import Local, in_float32
+from jaxreg.design.outputs import Local, Outputs, Within
 from jaxreg.design.support import Factorized
 from jaxreg.model.curvature import Curvature
 
-_SHARES, _FEWEST = (0.15, 0.35, 0.6), 100  # of all the columns, at the smaller sizes
+_FEWEST = 100  # columns, below which a size is not worth compiling
 
 
 class Part(Record):
@@ -40,15 +40,21 @@ class Guide(Record):
     factors: Any = None
 
     @staticmethod
-    def of(hessian: Design | Local, priority: Array, need: Array, sparse: bool) -> Guide:
-        """For at least so many columns, those of the highest priority. All, unless `sparse`."""
+    def of(
+        hessian: Design | Local, priority: Array, need: Array, shares: tuple[float, ...]
+    ) -> Guide:
+        """For at least so many columns, those of the highest priority: one of the shares, or all."""
         width = len(priority)
-        sizes = *(int(x * width) for x in _SHARES if sparse and x * width >= _FEWEST), width
+        sizes = *(int(x * width) for x in shares if x * width >= _FEWEST), width
         size, chosen = at(jnp.array(sizes), covering(need, sizes)), jnp.ones(width, bool)
         if len(sizes) > 1:
             chosen = chosen.at[jnp.argsort(-priority)].set(jnp.arange(width) < size)
         index = jnp.flatnonzero(chosen, size=width) if len(sizes) > 1 else jnp.arange(width)
         parts = _one_filled(size, sizes, lambda i: _part(hessian, index[: sizes[i]]))
+        for i, part in enumerate(parts):
+            if isinstance(hessian, Local) and part.design is None:  # all such sizes share one copy
+                design = Within(_in_float32(hessian.design), part.hessian.index)
+                parts[i] = part.replace(design=design)
         return Guide(size, chosen, parts, sizes)
 
     def on(self, weight: Array) -> Guide:
@@ -95,8 +101,15 @@ def _part(hessian: Design | Local, index: Array) -> Part:
         rows = Rows.plain(some.as_rows().dense().astype(jnp.float32))
         longest = jnp.sum(rows.X**2, 0).max()
     floor = 4 * eps(longest) * (size + 8) ** 0.5 * longest
-    design = in_float32(hessian.design, index) if isinstance(hessian, Local) else None
-    return Part(Factorized(index, jnp.ones(size, bool), floor, gram, rows), design)
+    part = Part(Factorized(index, jnp.ones(size, bool), floor, gram, rows), None)
+    if not isinstance(some, Local) or not isinstance(hessian, Local):
+        return part
+    shared = isinstance(hessian.design, Outputs) and size * hessian.design.count > p
+    return part if shared else part.replace(design=_in_float32(some.design))
+
+
+def _in_float32[T](tree: T) -> T:
+    return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype.kind == "f" else x, tree)
 
 
 def _one_filled[T](size: Array, sizes: tuple[int, ...], make: Callable[[int], T]) -> list[T]:

@@ -186,17 +186,6 @@ class Within(Record):
         return take(self.whole.squares(weights), self.index)
 
 
-def in_float32(design: Outputs | Picked, index: Array) -> Within | Picked:
-    """The entries `index`, in the form that is quickest for many products with blocks (B, s)."""
-
-    def cast(tree: Any) -> Any:
-        return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype.kind == "f" else x, tree)
-
-    if isinstance(design, Outputs) and len(index) * design.count > design.shape[1]:
-        return Within(cast(design), index)
-    return cast(design.take(index))
-
-
 class Local(Record):
     """The loss's Hessian at `eta` (K, n), in the role of Z'Z for the least-squares solvers.
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import by_size
-from jaxreg.base.numerics import inner, ratio, take
+from jaxreg.base.control import by_size, each
+from jaxreg.base.numerics import apart, at, inner, ratio, take
 from jaxreg.base.tree import Record, static
 from jaxreg.model.losses import Family
 
@@ -84,8 +84,7 @@ class RiskSets(Record):
 
     def deviance(self, eta: Array) -> Array:
         """Twice the loss, less its infimum."""
-        logs = jnp.sum(self.share * self._sums(eta)[0], (-2, -1))
-        return 2 * (logs - jnp.sum(self.events * eta, (-2, -1)) - self.least)
+        return 2 * (self._sums(eta)[0] - jnp.sum(self.events * eta, (-2, -1)) - self.least)
 
     def residual(self, eta: Array) -> Array:
         """The martingale residuals."""
@@ -97,63 +96,70 @@ class RiskSets(Record):
 
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
         """`Z (Hessian + damping diag(weight)) Z'`."""
-        bent = jax.vmap(jax.linearize(self.diagonal, eta)[1])(Z[:, None].astype(eta.dtype))[:, 0]
-        return inner((bent + damping * self.weight * Z).astype(Z.dtype), Z)
+        slope = jax.linearize(self.diagonal, eta)[1]
+
+        def bent(z: Array) -> Array:
+            return (slope(z[None].astype(eta.dtype))[0] + damping * self.weight * z).astype(z.dtype)
+
+        height = max(2**20 // eta.size, 8)  # so that each step stays in the caches
+        return inner(each(lambda j: bent(at(Z, j)), len(Z), traced=True, batch=height), Z)
 
     def young(self, eta: Array, shrink: Array, turn: Array) -> Array:
         """The gap is convex in `shrink`, 0 at 1, and the deviance at 0. It ignores `turn`."""
         return (1 - shrink) * self.deviance(eta)
 
     def _sums(self, eta: Array) -> tuple[Array, Array]:
-        """The log of each sorted row's risk set, and each row's expected events."""
-        eta, weight = take(eta, self.order, -1), take(self.weight, self.order)
+        """The sum of the shares of the risk sets' logs, and each row's expected events."""
+        shape, end = eta.shape, len(self.order) - 1
+        eta = take(apart(eta.reshape(-1, end + 1).T), self.order)  # lanes side by side, from here
+        columns = take(self.weight, self.order), self.share, self.gone
+        weight, share, gone = jax.tree.map(lambda x: x[:, None], columns)
         fixed = jax.lax.stop_gradient(eta)
-        low = fixed.min(-1, keepdims=True)
+        low = fixed.min(0)
         present = jnp.where(weight > 0, fixed, low)
-        high, limit = present.max(-1, keepdims=True), int(0.3 * math.log(jnp.finfo(eta.dtype).max))
+        high, limit = apart(present).max(0), int(0.3 * math.log(jnp.finfo(eta.dtype).max))
 
         def sums(span: int) -> tuple[Array, Array]:
             top, decay = high, None
             if span > limit:  # no one scale suits every risk set, so each gets its own
-                top = take(jax.lax.cummax(present, eta.ndim - 1), self.last, -1)
-                decay = jnp.exp(-jnp.diff(top, prepend=top[..., :1]))
+                top = take(jax.lax.cummax(present), self.last)
+                decay = jnp.exp(-jnp.diff(top, axis=0, prepend=top[:1]))
             risk = weight * jnp.exp(jnp.minimum(eta - top, limit))
             at_risk = _running(risk, decay)
-            size = take(at_risk, self.last, -1)
-            if self.gone is not None:
-                others = take(_behind(at_risk, decay), self.first, -1)
-                size = (1 - self.gone) * size + self.gone * others
+            size = take(at_risk, self.last)
+            if gone is not None:
+                size = (1 - gone) * size + gone * take(_behind(at_risk, decay), self.first)
             size = jnp.where(size > 0, size, 1)
-            hazard = self.share / size
-            if decay is not None:
-                decay = jnp.flip(jnp.roll(decay, -1, -1), -1)
+            hazard = share / size
+            decay = decay if decay is None else jnp.roll(decay, -1, 0)[::-1]
 
             def since(x: Array) -> Array:
-                return _running(jnp.flip(x, -1), decay)
+                return _running(x[::-1], decay)
 
-            end = len(weight) - 1
-            exposure = take(
-                since(hazard * (1 if self.gone is None else 1 - self.gone)), end - self.first, -1
-            )
-            if self.gone is not None:
-                exposure += take(_behind(since(hazard * self.gone), decay), end - self.last, -1)
-            return jnp.log(size) + top, take(risk * exposure, self.back, -1)
+            exposure = take(since(hazard * (1 if gone is None else 1 - gone)), end - self.first)
+            if gone is not None:
+                exposure += take(_behind(since(hazard * gone), decay), end - self.last)
+            return apart(share * (jnp.log(size) + top)).sum(0), take(risk * exposure, self.back)
 
-        return by_size(jnp.max(high - low), [limit, limit + 1], sums)
+        logs, expected = by_size(jnp.max(high - low), [limit, limit + 1], sums)
+        return logs.reshape(shape[:-2]), apart(expected.T).reshape(shape)
 
 
 def _running(x: Array, decay: Array | None) -> Array:
-    """Running sums along the last axis. Each step first multiplies the sum so far by `decay`."""
-    if decay is None:
-        return jnp.cumsum(x, -1)
+    """Running sums down the rows. Each step first multiplies the sum so far by `decay`."""
 
-    def step(total: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        return (total * row[1] + row[0],) * 2
+    def step(total: Array, row: tuple[Array, Any]) -> tuple[Array, Array]:
+        return ((total if decay is None else total * row[1]) + row[0],) * 2
 
-    return jax.lax.scan(step, jnp.zeros_like(x.T[0]), (x.T, decay.T))[1].T
+    def in_turn(x: Array) -> Array:
+        return jax.lax.scan(step, jnp.zeros_like(x[0]), (x, decay))[1]
+
+    if decay is None:  # on a CPU, `cumsum` takes five times as long as the loop
+        return jax.lax.platform_dependent(x, cpu=in_turn, default=jax.lax.cumsum)
+    return in_turn(x)
 
 
 def _behind(sums: Array, decay: Array | None) -> Array:
     """The running sums without each row's own term."""
-    earlier = jnp.concatenate([jnp.zeros_like(sums[..., :1]), sums[..., :-1]], -1)
+    earlier = jnp.concatenate([jnp.zeros_like(sums[:1]), sums[:-1]])
     return earlier if decay is None else earlier * decay

@@ -14,7 +14,8 @@ from jax import Array
 lazy import optax
 
 from jaxreg.base.devices import sum_of_strips
-from jaxreg.base.numerics import eps, inner, ratio, symmetric, take
+from jaxreg.base.numerics import apart, at, eps, inner, ratio, symmetric, take
+from jaxreg.base.tiles import gram_by_tiles
 from jaxreg.base.tree import Record
 from jaxreg.model.penalties import check_number
 
@@ -116,7 +117,7 @@ class RowSum(Record):
 
     def deviance(self, eta: Array) -> Array:
         """Twice the loss, less its least possible value."""
-        return 2 * jnp.sum(self.weight * self.family.value(self.y, eta), (-2, -1))
+        return 2 * jnp.sum(apart(self.weight * self.family.value(self.y, eta)), (-2, -1))
 
     def residual(self, eta: Array) -> Array:
         """Minus the gradient of the loss."""
@@ -274,7 +275,8 @@ class Multinomial(Family):
     @staticmethod
     def mean(eta: Array) -> Array:
         """Each class's probability. The shift keeps a sure class's derivative from cancelling."""
-        return jax.nn.softmax(eta - eta.max(-2, keepdims=True), -2)
+        odds = apart(jnp.exp(eta - apart(eta.max(-2, keepdims=True))))
+        return odds / apart(odds.sum(-2, keepdims=True))
 
     def young(self, y: Array, eta: Array, change: Array) -> Array:
         """The divergence of the changed probabilities from the fitted ones."""
@@ -297,6 +299,17 @@ class _Classes(RowSum):
         return self.weight * p * (1 - p)
 
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
+        if len(Z) >= 96 * len(eta):
+            p, own = self.family.mean(eta), self.diagonal(eta) + damping * self.weight
+
+            def between(j: Array, k: Array) -> Array:
+                return apart(
+                    jnp.where(j == k, at(own, j), -self.weight * at(p, j) * at(p, k)).astype(
+                        Z.dtype
+                    )
+                )
+
+            return gram_by_tiles(Z, output, len(eta), -(-len(Z) // (3 * len(eta))), between)
         p, weight = self.family.mean(eta).astype(Z.dtype), self.weight.astype(Z.dtype)
         shared = Z * take(p, output)
         own = _within_outputs(self.diagonal(eta) + damping * self.weight, Z, output)

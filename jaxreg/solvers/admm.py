@@ -10,6 +10,7 @@ follow it.
 """
 
 import functools
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -18,28 +19,38 @@ from jax import Array
 
 from jaxreg.base.control import either, when
 from jaxreg.base.numerics import at, put, ratio
-from jaxreg.base.tree import Record
+from jaxreg.base.tree import Record, static
 from jaxreg.design.guide import Guide
 from jaxreg.solvers.certificate import Certificate, judge
 from jaxreg.solvers.dual_point import dual_point
 from jaxreg.solvers.lanes import Lanes
-from jaxreg.solvers.problem import Limits, Method, Point, Problem, Visit
-from jaxreg.solvers.splitting import Splitting
+from jaxreg.solvers.problem import Limits, Point, Problem, Visit
+from jaxreg.solvers.splitting import Effort, Splitting
 
 _STEPS, _ROUNDS = 13, 25  # in a round, and in a block before giving up
 
 
-@functools.cache
-def admm(lanes: int, whole: bool) -> Method:
-    """The method for a multiple of this many lambdas. It certifies those of a `whole` problem."""
+@dataclass(frozen=True)
+class ADMM:
+    """The method, for a multiple of `lanes` lambdas.
 
-    def method(problem: Problem, start: Point, lams: Array, limits: Limits) -> Any:
-        path = _Path(problem if whole else _plain(problem), lams.reshape(-1, lanes, 1), limits)
-        end = path.follow(start, whole)
+    Attributes:
+        whole: it sees all the columns, so it certifies its answers as it goes.
+        shares: those of the columns for which the Hessian is compiled, besides all.
+        effort: how far each step solves its model.
+    """
+
+    lanes: int
+    whole: bool
+    shares: tuple[float, ...]
+    effort: Effort
+
+    def __call__(self, problem: Problem, start: Point, lams: Array, limits: Limits) -> Any:
+        """The coefficients, their steps, and any certificate."""
+        problem = problem if self.whole else _plain(problem)
+        end = _Path(problem, lams.reshape(-1, self.lanes, 1), limits, self).follow(start)
         coef, *proof = jax.tree.map(lambda x: x.reshape(len(lams), *x.shape[2:]), end.found)
-        return coef, jnp.repeat(end.n_iter, lanes), *proof
-
-    return method
+        return coef, jnp.repeat(end.n_iter, self.lanes), *proof
 
 
 def _plain(problem: Problem) -> Problem:
@@ -62,8 +73,9 @@ class _Path(Record):
     problem: Problem
     lams: Array
     limits: Limits
+    method: ADMM = static()
 
-    def follow(self, start: Point, whole: bool) -> _State:
+    def follow(self, start: Point) -> _State:
         """All the blocks, or those before the first that defeats it."""
         problem, both = self.problem, jax.tree.map(lambda *x: jnp.stack(x), *start.history())
         known = dual_point(_plain(problem), both.coef, both.lam[:, None], None).visit
@@ -73,7 +85,7 @@ class _Path(Record):
         coef = jnp.zeros((len(self.lams), *lanes.far.shape), known.b.dtype)
         unknown = jnp.nan * self.lams[..., 0]
         proof = Certificate(unknown, unknown, unknown > 0, None, unknown)
-        found = (coef, proof) if whole else (coef,)
+        found = (coef, proof) if self.method.whole else (coef,)
         first = _State(jnp.int32(0), lanes, found, jnp.zeros(len(coef), jnp.int32))
         return jax.lax.while_loop(self._going, self._with_hessian, first)
 
@@ -89,7 +101,7 @@ class _Path(Record):
         problem, lanes = self.problem, first.lanes
         b = jnp.where(lanes.used(problem.term), lanes.typical(lanes.guess.b), 0)
         candidates = lanes.candidates(problem.term, problem.design.shape[0])
-        guide = Guide.of(problem.hessian(b), *candidates, problem.penalty.sparse is not False)
+        guide = Guide.of(problem.hessian(b), *candidates, self.method.shares)
         steepness = problem.steepness_at(b)
         lifetime = jnp.inf if problem.affine else 12 + guide.size // 25  # steps: twice its cost
 
@@ -106,7 +118,8 @@ class _Path(Record):
         problem, term, lanes, lam = self.problem, self.problem.term, now.lanes, now.lanes.lam
         weight, doubtful = lanes.weights(term)
         scale = jnp.clip(ratio(lanes.guess.steepness, steepness, 1), 0.1, 10)
-        steps = Splitting(problem, lanes, guide.on(weight / lanes.typical(scale)), scale)
+        factorized = guide.on(weight / lanes.typical(scale))
+        steps = Splitting(problem, lanes, factorized, scale, self.method.effort)
         budget = jnp.minimum(_STEPS, self.limits.max_iter - at(now.n_iter, now.block))
         b, slope, count = steps.descend(0.9 * self._goal(lanes.guess, lam), budget)
 
@@ -128,7 +141,9 @@ class _Path(Record):
         )
 
         def record(found: tuple[Any, ...]) -> tuple[Any, ...]:
-            proof = [judge(problem, b, lam[:, 0], dual).replace(correlation=None) for _ in found[1:]]
+            proof = [
+                judge(problem, b, lam[:, 0], dual).replace(correlation=None) for _ in found[1:]
+            ]
             return jax.tree.map(lambda old, new: put(old, now.block, new), found, (b, *proof))
 
         return after.replace(found=when(~far.any() | ~self._going(after), record, now.found))

@@ -119,5 +119,5 @@ def _nonlinear(problem: Nonlinear, b: Array, lam: Array, index: Array | None) ->
         """A bound that cannot see the projection gets twice what the Newton step would gain."""
         return misfit.young(eta, shrink, turn) + (2 * gain if family.dual == 1 else 0)
 
-    visit = Visit(b + step, correlation, jax.vmap(problem.steepness)(eta)[:, None], eta + change)
+    visit = Visit(b + step, correlation, problem.steepness(eta)[:, None], eta + change)
     return DualPoint(correlation + taken, visit, everywhere, r - turn, deviance, young, drift)

@@ -104,8 +104,8 @@ class Nonlinear(Problem):
         return self.steepness(self.eta(b))
 
     def steepness(self, eta: Array) -> Array:
-        """The same at one eta."""
-        return apart(jnp.abs(self.misfit.diagonal(eta))).sum() / len(eta) / self.null_curvature
+        """The same at each eta (..., K, n)."""
+        return apart(jnp.abs(self.misfit.diagonal(eta))).sum(-1).mean(-1) / self.null_curvature
 
     def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
         """For a concave penalty the step is short, since a long one may not lower this loss."""

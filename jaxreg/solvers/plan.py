@@ -1,5 +1,6 @@
 """Which methods to use, in which order. Every choice by shape, penalty or device is made here."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, Literal
@@ -9,12 +10,13 @@ from jaxreg.base.tree import Record, static
 from jaxreg.design.data import Data
 from jaxreg.design.support import DIRECT
 from jaxreg.solvers import curved, proximal_newton
-from jaxreg.solvers.admm import admm
+from jaxreg.solvers.admm import ADMM
 from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.matrix_free import matrix_free
 from jaxreg.solvers.newton import fallback, newton
 from jaxreg.solvers.problem import Method
+from jaxreg.solvers.splitting import Effort
 from jaxreg.solvers.sweep import Stage
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
@@ -144,12 +146,17 @@ class Plan(Record):
     def _admm(self, shape: tuple[int, int], count: int, sure: list[Stage]) -> list[Stage]:
         """It gathers the columns in use by itself, so a roomy working set costs it little."""
         n, p = shape
-        cheap = not self.cpu or (n > 20 * p and n * p > 2**20 and not self.gaussian)
-        lanes = 20 if cheap and count >= 20 else LANES  # where memory binds, lanes cost little
-        blocks = max(6 * 2**20 // (lanes * (n + p)), 1)
-        whole = Stage(admm(lanes, True), p, lanes * min(blocks, -(-count // lanes)), 0.7, exact=True)
+        tall = n > 20 * p and not self.gaussian  # then a solve costs nothing beside a correlation
+        heavy = max(2000, n // 4) < p <= 2 * n  # and then it costs as much
+        shares = (0.15, 0.3, 0.42, 0.56, 0.75) if heavy else (0.15, 0.35, 0.6)
+        effort = Effort(20, 1e-5) if tall else Effort(3 if heavy else 8, 0.25)
+        narrow = ADMM(LANES, False, () if self.dense else shares, effort)
+        cheap = not self.cpu or (tall and n * p > 2**20)  # where memory binds, lanes cost little
+        lanes = 20 if cheap and count >= 20 else LANES
+        blocks = min(max(6 * 2**20 // (lanes * (n + p)), 1), -(-count // lanes))
+        whole = Stage(replace(narrow, lanes=lanes, whole=True), p, lanes * blocks, 0.7, exact=True)
         quick = [
-            Stage(admm(LANES, False), stage.width + min(stage.width, 512), LANES, 0.9, exact=True)
+            Stage(narrow, stage.width + min(stage.width, 512), LANES, 0.9, exact=True)
             if max(3 * stage.width, 2 * n) < p
             else whole
             for stage in sure

@@ -6,7 +6,7 @@ and closes the difference on a quadratic model of the loss. Anderson's extrapola
 where the model is wrong. Only changes are computed, so they can be in float32.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,20 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base.control import either, when
-from jaxreg.base.tree import Record
+from jaxreg.base.tree import Record, static
 from jaxreg.design.guide import Guide
 from jaxreg.solvers.lanes import Lanes
 from jaxreg.solvers.problem import Problem
 
-_SOLVES, _RELAXATION = 8, 1.4  # on each model
-_MEMORY = 2
+_RELAXATION, _MEMORY = 1.4, 2
 _RESOLUTION = 1e-6  # the share of its descent that float32 leaves a lane
+
+
+class Effort(NamedTuple):
+    """At most so many `solves` on a model, until their squared length has fallen by `forcing`."""
+
+    solves: int
+    forcing: float
 
 
 class _Iterate(Record):
@@ -50,6 +56,7 @@ class Splitting(Record):
     lanes: Lanes
     guide: Guide
     scale: Array
+    effort: Effort = static()
 
     @property
     def weight(self) -> Array:
@@ -119,9 +126,7 @@ class Splitting(Record):
 
     def _on_model(self, u: Array, start: Array, correlation: Array, lanes: Array) -> Array:
         """Plain steps on the model that has this correlation at `start`, until they shorten."""
-        (n, p), weight = self.problem.design.shape, self.guide.weight
-        dear = n > 20 * p and not self.problem.affine  # a correlation, beside a solve
-        forcing = 1e-5 if dear else 0.25
+        (solves, forcing), weight = self.effort, self.guide.weight
 
         def solve(state: tuple[Array, Any, Array, Array]) -> tuple[Array, Any, Array, Array]:
             u, count, enough, _ = state
@@ -133,7 +138,7 @@ class Splitting(Record):
             return u + _RELAXATION * move, count + 1, enough, jnp.any(lanes & (size > enough))
 
         state = u, 0, jnp.zeros_like(self.lanes.lam), lanes.any()
-        return jax.lax.while_loop(lambda s: s[3] & (s[1] < (20 if dear else _SOLVES)), solve, state)[0]
+        return jax.lax.while_loop(lambda s: s[3] & (s[1] < solves), solve, state)[0]
 
 
 def _extrapolated(newest: tuple[Array, Array], *others: tuple[Array, Array]) -> Array:

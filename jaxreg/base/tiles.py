@@ -1,0 +1,40 @@
+"""A symmetric product whose weights depend on the classes of the two rows that meet."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.base.devices import sum_of_strips
+from jaxreg.base.numerics import at, inner
+
+
+def gram_by_tiles(
+    Z: Array, classes: Array, count: int, height: int, weight: Callable[[Array, Array], Array]
+) -> Array:
+    """Entry (j, k) is `sum(Z[j] * Z[k] * weight(classes[j], classes[k]))`. The classes must rise.
+
+    A tile of rows starts within each class. Where it runs on into the next, it is written over.
+    """
+    size, rows = len(Z), jnp.arange(len(Z), dtype=jnp.int32)
+    opens = (rows - jnp.searchsorted(classes, classes)) % height == 0
+    starts = jnp.flatnonzero(opens, size=size // height + count).astype(jnp.int32)
+
+    def tile(i: Array) -> tuple[Array, Array, Array]:
+        start = at(starts, i)
+        return start, at(classes, start), jnp.take(Z, start + rows[:height], 0, mode="clip")
+
+    def strip(i: Array, gram: Array) -> Array:
+        row, own, left = tile(i)
+
+        def block(j: Array, gram: Array) -> Array:
+            column, other, right = tile(j)
+            found = inner(left, right * weight(own, other).astype(Z.dtype))
+            gram = jax.lax.dynamic_update_slice(gram, found.T, (column, row))
+            return jax.lax.dynamic_update_slice(gram, found, (row, column))
+
+        return jax.lax.fori_loop(0, i + 1, block, gram)
+
+    gram = jnp.zeros((size + height, size + height), Z.dtype)
+    return jax.lax.fori_loop(0, opens.sum(dtype=jnp.int32), strip, gram)[:size, :size]
