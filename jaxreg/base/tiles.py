@@ -6,20 +6,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.devices import sum_of_strips
-from jaxreg.base.numerics import at, inner
+from jaxreg.base.numerics import apart, at, inner
 
 
 def gram_by_tiles(
-    Z: Array, classes: Array, count: int, height: int, weight: Callable[[Array, Array], Array]
+    Z: Array, classes: Array, height: int, weight: Callable[[Array, Array], Array]
 ) -> Array:
-    """Entry (j, k) is `sum(Z[j] * Z[k] * weight(classes[j], classes[k]))`. The classes must rise.
+    """Entry (j, k) is `sum(Z[j] * Z[k] * weight(classes[j], classes[k]))`.
 
-    A tile of rows starts within each class. Where it runs on into the next, it is written over.
+    Each run of one class is cut into tiles of `height` rows, so it is only quick on long runs.
+    Where a tile goes on into the next run, that run's own tiles write over it.
     """
     size, rows = len(Z), jnp.arange(len(Z), dtype=jnp.int32)
-    opens = (rows - jnp.searchsorted(classes, classes)) % height == 0
-    starts = jnp.flatnonzero(opens, size=size // height + count).astype(jnp.int32)
+    run = jax.lax.cummax(jnp.where(classes != jnp.roll(classes, 1), rows, 0))
+    opens = (rows - run) % height == 0
+    starts = jnp.flatnonzero(opens, size=size).astype(jnp.int32)
 
     def tile(i: Array) -> tuple[Array, Array, Array]:
         start = at(starts, i)
@@ -30,7 +31,7 @@ def gram_by_tiles(
 
         def block(j: Array, gram: Array) -> Array:
             column, other, right = tile(j)
-            found = inner(left, right * weight(own, other).astype(Z.dtype))
+            found = inner(left, right * apart(weight(own, other).astype(Z.dtype)))
             gram = jax.lax.dynamic_update_slice(gram, found.T, (column, row))
             return jax.lax.dynamic_update_slice(gram, found, (row, column))
 

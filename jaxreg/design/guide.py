@@ -1,10 +1,12 @@
 """A Hessian in float32 on some of the columns, which guides iterations but decides nothing.
 
 How many columns is only known at run time. So there is a place for each of a few sizes, of which
-one is filled. Callers work on all the columns, and only the products are compiled for each size.
+one is kept up to date. Callers work on all the columns, and only the products are compiled for
+each size.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +15,7 @@ from jax import Array
 
 from jaxreg.base.control import by_size, covering
 from jaxreg.base.numerics import at, eps, take
+from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record, static
 from jaxreg.design.forms import Design, Gram, Rows
 from jaxreg.design.outputs import Local, Outputs, Within
@@ -30,42 +33,48 @@ class Part(Record):
 
 
 class Guide(Record):
-    """The `size` columns that are `chosen` (P,). `on` factorizes it, with `weight` (P,) added."""
+    """The `size` columns that are `chosen` (P,). `on` factorizes it, with `weight` (P,) added.
+
+    `shared` has all the columns of several outputs, for the parts that would be larger than it.
+    """
 
     size: Array
     chosen: Array
+    weight: Array
     parts: list[Part]
+    factors: list[Array]
+    shared: Any
     sizes: tuple[int, ...] = static()
-    weight: Any = None
-    factors: Any = None
 
     @staticmethod
-    def of(
-        hessian: Design | Local, priority: Array, need: Array, shares: tuple[float, ...]
-    ) -> Guide:
-        """For at least so many columns, those of the highest priority: one of the shares, or all."""
-        width = len(priority)
+    def blank(hessian: Design | Local, like: Array, shares: tuple[float, ...]) -> Guide:
+        """With places for these shares of the columns, and for all. `like` is a vector (P,)."""
+        width = len(like)
         sizes = *(int(x * width) for x in shares if x * width >= _FEWEST), width
-        size, chosen = at(jnp.array(sizes), covering(need, sizes)), jnp.ones(width, bool)
+        parts = [_part.eval_shape(hessian, jnp.zeros(size, jnp.int32)) for size in sizes]
+        factors = [_factor.eval_shape(part.hessian, like) for part in parts]
+        parts, factors = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), (parts, factors))
+        several = isinstance(hessian, Local) and parts[-1].design is None
+        shared = _in_float32(hessian.design) if several else None  # type: ignore[union-attr]
+        return Guide(jnp.int32(0), jnp.zeros(width, bool), like, parts, factors, shared, sizes)
+
+    def of(self, hessian: Design | Local, priority: Array, need: Array) -> Guide:
+        """For at least so many columns, those of the highest priority."""
+        sizes, places = self.sizes, jnp.arange(len(priority), dtype=jnp.int32)
+        size = at(jnp.array(sizes, jnp.int32), covering(need, sizes))
+        chosen, index = places >= 0, places
         if len(sizes) > 1:
-            chosen = chosen.at[jnp.argsort(-priority)].set(jnp.arange(width) < size)
-        index = jnp.flatnonzero(chosen, size=width) if len(sizes) > 1 else jnp.arange(width)
-        parts = _one_filled(size, sizes, lambda i: _part(hessian, index[: sizes[i]]))
-        for i, part in enumerate(parts):
-            if isinstance(hessian, Local) and part.design is None:  # all such sizes share one copy
-                design = Within(_in_float32(hessian.design), part.hessian.index)
-                parts[i] = part.replace(design=design)
-        return Guide(size, chosen, parts, sizes)
+            chosen = chosen.at[jnp.argsort(-priority)].set(places < size)
+            index = jnp.flatnonzero(chosen, size=len(places)).astype(jnp.int32)
+        new = self.replace(size=size, chosen=chosen)
+        return new.replace(parts=new._put(self.parts, lambda i: _part(hessian, index[: sizes[i]])))
 
     def on(self, weight: Array) -> Guide:
         """Ready to `solve`. The weights are raised to where they outweigh rounding errors."""
-        weight = jnp.maximum(weight, sum(part.hessian.floor for part in self.parts))
-
-        def factor(i: int) -> Array:
-            own = self.parts[i].hessian
-            return own.on(own.used, Curvature(take(weight, own.index))).factor
-
-        return self.replace(weight=weight, factors=_one_filled(self.size, self.sizes, factor))
+        floors = jnp.array([part.hessian.floor for part in self.parts])
+        weight = jnp.maximum(weight, at(floors, covering(self.size, self.sizes)))
+        factors = self._put(self.factors, lambda i: _factor(self.parts[i].hessian, weight))
+        return self.replace(weight=weight, factors=factors)
 
     def solve(self, r: Array) -> Array:
         """`(Hessian + weight)^-1 r` in the chosen columns, for r (B, P)."""
@@ -83,6 +92,8 @@ class Guide(Record):
 
         def run(size: int) -> Array:
             part = self.parts[self.sizes.index(size)]
+            if part.design is None and self.shared is not None:
+                part = part.replace(design=Within(self.shared, part.hessian.index))
             if size == len(place):
                 return function(part, x).astype(x.dtype)
             found = function(part, take(x, part.hessian.index, 1)).astype(x.dtype)
@@ -90,7 +101,18 @@ class Guide(Record):
 
         return by_size(self.size, self.sizes, run)
 
+    def _put[T](self, places: list[T], make: Callable[[int], T]) -> list[T]:
+        """`make(i)` at the place of this size. The others stay as they are, at no cost."""
+        place = covering(self.size, self.sizes)
+        if len(places) == 1:
+            return [make(0)]
+        return [
+            jax.lax.cond(place == i, lambda _, i=i: make(i), lambda old: old, old)
+            for i, old in enumerate(places)
+        ]
 
+
+@partial(jit, inline=True)
 def _part(hessian: Design | Local, index: Array) -> Part:
     (n, p), size, gram, rows = hessian.shape, len(index), None, None
     some = hessian.take(index) if size < p or isinstance(hessian, Local) else hessian
@@ -102,24 +124,16 @@ def _part(hessian: Design | Local, index: Array) -> Part:
         longest = jnp.sum(rows.X**2, 0).max()
     floor = 4 * eps(longest) * (size + 8) ** 0.5 * longest
     part = Part(Factorized(index, jnp.ones(size, bool), floor, gram, rows), None)
-    if not isinstance(some, Local) or not isinstance(hessian, Local):
+    if not (isinstance(hessian, Local) and isinstance(some, Local)):
         return part
-    shared = isinstance(hessian.design, Outputs) and size * hessian.design.count > p
-    return part if shared else part.replace(design=_in_float32(some.design))
+    shares = isinstance(hessian.design, Outputs) and size * hessian.design.count > p
+    return part if shares else part.replace(design=_in_float32(some.design))
+
+
+@partial(jit, inline=True)
+def _factor(hessian: Factorized, weight: Array) -> Array:
+    return hessian.on(hessian.used, Curvature(take(weight, hessian.index))).factor
 
 
 def _in_float32[T](tree: T) -> T:
     return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype.kind == "f" else x, tree)
-
-
-def _one_filled[T](size: Array, sizes: tuple[int, ...], make: Callable[[int], T]) -> list[T]:
-    """`make(i)` at the place of this size, and zeros at the others."""
-    makers = [jax.jit(lambda i=i: make(i), inline=True) for i in range(len(sizes))]
-
-    def run(size: int) -> list[T]:
-        return [
-            maker() if own == size else jax.tree.map(jnp.zeros_like, maker.eval_shape())
-            for own, maker in zip(sizes, makers, strict=True)
-        ]
-
-    return by_size(size, sizes, run)

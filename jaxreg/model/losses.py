@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 lazy import optax
 
+from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.devices import sum_of_strips
 from jaxreg.base.numerics import apart, at, eps, inner, ratio, symmetric, take
 from jaxreg.base.tiles import gram_by_tiles
@@ -299,21 +300,26 @@ class _Classes(RowSum):
         return self.weight * p * (1 - p)
 
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
-        if len(Z) >= 96 * len(eta):
-            p, own = self.family.mean(eta), self.diagonal(eta) + damping * self.weight
+        args = self, eta, Z, output, damping
+        if len(Z) < 96 * len(eta) or jax.default_backend() != "cpu":
+            return _Classes._at_once(*args)
+        tiled = _Classes._in_tiles(*jax.lax.stop_gradient(args))
+        return with_derivatives(tiled, _Classes._at_once, *args)
 
-            def between(j: Array, k: Array) -> Array:
-                return apart(
-                    jnp.where(j == k, at(own, j), -self.weight * at(p, j) * at(p, k)).astype(
-                        Z.dtype
-                    )
-                )
-
-            return gram_by_tiles(Z, output, len(eta), -(-len(Z) // (3 * len(eta))), between)
+    def _at_once(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
         p, weight = self.family.mean(eta).astype(Z.dtype), self.weight.astype(Z.dtype)
         shared = Z * take(p, output)
         own = _within_outputs(self.diagonal(eta) + damping * self.weight, Z, output)
         return jnp.where(output[:, None] == output, own, -symmetric(shared * weight, shared))
+
+    def _in_tiles(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
+        """Half the arithmetic, since each pair of classes has one weight for each row."""
+        p, own = self.family.mean(eta), self.diagonal(eta) + damping * self.weight
+
+        def between(j: Array, k: Array) -> Array:
+            return jnp.where(j == k, at(own, j), -self.weight * at(p, j) * at(p, k))
+
+        return gram_by_tiles(Z, output, int(0.35 * len(Z) / len(eta)), between)
 
 
 def _within_outputs(diagonal: Array, Z: Array, output: Array) -> Array:

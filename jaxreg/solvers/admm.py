@@ -9,8 +9,8 @@ several blocks. A round ends with exact correlations. The method may give up, so
 follow it.
 """
 
-import functools
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -63,6 +63,7 @@ class _State(Record):
 
     block: Array
     lanes: Lanes
+    guide: Guide
     found: tuple[Any, ...]
     n_iter: Array
 
@@ -86,7 +87,9 @@ class _Path(Record):
         unknown = jnp.nan * self.lams[..., 0]
         proof = Certificate(unknown, unknown, unknown > 0, None, unknown)
         found = (coef, proof) if self.method.whole else (coef,)
-        first = _State(jnp.int32(0), lanes, found, jnp.zeros(len(coef), jnp.int32))
+        b = jnp.zeros_like(start.coef)
+        guide = Guide.blank(problem.hessian(b), b, self.method.shares)
+        first = _State(jnp.int32(0), lanes, guide, found, jnp.zeros(len(coef), jnp.int32))
         return jax.lax.while_loop(self._going, self._with_hessian, first)
 
     def _going(self, now: _State) -> Array:
@@ -101,7 +104,7 @@ class _Path(Record):
         problem, lanes = self.problem, first.lanes
         b = jnp.where(lanes.used(problem.term), lanes.typical(lanes.guess.b), 0)
         candidates = lanes.candidates(problem.term, problem.design.shape[0])
-        guide = Guide.of(problem.hessian(b), *candidates, self.method.shares)
+        guide = first.guide.of(problem.hessian(b), *candidates)
         steepness = problem.steepness_at(b)
         lifetime = jnp.inf if problem.affine else 12 + guide.size // 25  # steps: twice its cost
 
@@ -111,15 +114,17 @@ class _Path(Record):
             fresh = (age < lifetime) & (now.lanes.typical(guess.steepness)[0] > 0.75 * steepness)
             return self._going(now) & ((age == 0) | (fresh & ~lacks))
 
-        return jax.lax.while_loop(serves, functools.partial(self._round, guide, steepness), first)
+        return jax.lax.while_loop(
+            serves, partial(self._round, steepness), first.replace(guide=guide)
+        )
 
-    def _round(self, guide: Guide, steepness: Array, now: _State) -> _State:
+    def _round(self, steepness: Array, now: _State) -> _State:
         """One factorization and its steps. A block that is solved gives way to the next."""
         problem, term, lanes, lam = self.problem, self.problem.term, now.lanes, now.lanes.lam
         weight, doubtful = lanes.weights(term)
         scale = jnp.clip(ratio(lanes.guess.steepness, steepness, 1), 0.1, 10)
-        factorized = guide.on(weight / lanes.typical(scale))
-        steps = Splitting(problem, lanes, factorized, scale, self.method.effort)
+        guide = now.guide.on(weight / lanes.typical(scale))
+        steps = Splitting(problem, lanes, guide, scale, self.method.effort)
         budget = jnp.minimum(_STEPS, self.limits.max_iter - at(now.n_iter, now.block))
         b, slope, count = steps.descend(0.9 * self._goal(lanes.guess, lam), budget)
 
@@ -137,6 +142,7 @@ class _Path(Record):
         after = now.replace(
             block=now.block + ~far.any(),
             lanes=either(far.any(), lanes.replace(stiffness=stiffness), later),
+            guide=guide,
             n_iter=now.n_iter.at[now.block].add(count),
         )
 

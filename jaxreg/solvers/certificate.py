@@ -29,7 +29,7 @@ class Certificate(Record):
     gap: Array
     violation: Array
     missed: Array
-    correlation: Array
+    correlation: Any
     rss: Array
 
 

@@ -84,7 +84,7 @@ def _df_in_parts(problem: Problem, lams: Array, coef: Array, df: Array) -> Array
 
     def completed(i: Any) -> Array:
         *some, own = pick((lams, coef, df), parts[i])
-        return when(np.isnan(own).any(), lambda _: _df(problem, *some), own)
+        return when(np.isnan(known(own)).any(), lambda _: _df(problem, *some), own)
 
     return each(completed, len(parts), traced=False).ravel()[:count]
 
