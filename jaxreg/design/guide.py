@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+lazy from jax.experimental.layout import Layout, with_layout_constraint
 
 from jaxreg.base.control import by_size, covering
 from jaxreg.base.numerics import at, eps, take
@@ -69,12 +70,20 @@ class Guide(Record):
         new = self.replace(size=size, chosen=chosen)
         return new.replace(parts=new._put(self.parts, lambda i: _part(hessian, index[: sizes[i]])))
 
-    def on(self, weight: Array) -> Guide:
-        """Ready to `solve`. The weights are raised to where they outweigh rounding errors."""
+    def on(self, weight: Array, pinned: bool) -> Guide:
+        """Ready to `solve`. The weights are raised to where they outweigh rounding errors.
+
+        A `pinned` factor stays in LAPACK's layout, which spares two transpositions but cannot be
+        exported.
+        """
         floors = jnp.array([part.hessian.floor for part in self.parts])
         weight = jnp.maximum(weight, at(floors, covering(self.size, self.sizes)))
-        factors = self._put(self.factors, lambda i: _factor(self.parts[i].hessian, weight))
-        return self.replace(weight=weight, factors=factors)
+
+        def factor(i: int) -> Array:
+            found = _factor(self.parts[i].hessian, weight)
+            return with_layout_constraint(found, Layout((1, 0))) if pinned else found
+
+        return self.replace(weight=weight, factors=self._put(self.factors, factor))
 
     def solve(self, r: Array) -> Array:
         """`(Hessian + weight)^-1 r` in the chosen columns, for r (B, P)."""

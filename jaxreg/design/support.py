@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-lazy from jax.experimental.layout import Layout, with_layout_constraint
 lazy from jax.scipy.linalg import solve_triangular
 lazy from jax.scipy.sparse.linalg import cg
 
@@ -233,9 +232,7 @@ def _floor(diagonal: Array) -> Array:
 
 
 def _cholesky(matrix: Array) -> Array:
-    """LAPACK is column-major, and XLA would transpose the factor twice to clear its triangle."""
-    factor = jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-    return with_layout_constraint(factor, Layout((1, 0)))
+    return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)  # LAPACK is column-major
 
 
 def _lone_cholesky(matrix: Array) -> Array:

@@ -27,7 +27,7 @@ from jaxreg.solvers.lanes import Lanes
 from jaxreg.solvers.problem import Limits, Point, Problem, Visit
 from jaxreg.solvers.splitting import Effort, Splitting
 
-_STEPS, _ROUNDS = 13, 25  # in a round, and in a block before giving up
+_STEPS, _ROUNDS = 12, 25  # in a round, and in a block before giving up
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,14 @@ class ADMM:
         whole: it sees all the columns, so it certifies its answers as it goes.
         shares: those of the columns for which the Hessian is compiled, besides all.
         effort: how far each step solves its model.
+        pinned: as for `Guide.on`.
     """
 
     lanes: int
     whole: bool
     shares: tuple[float, ...]
     effort: Effort
+    pinned: bool
 
     def __call__(self, problem: Problem, start: Point, lams: Array, limits: Limits) -> Any:
         """The coefficients, their steps, and any certificate."""
@@ -123,7 +125,7 @@ class _Path(Record):
         problem, term, lanes, lam = self.problem, self.problem.term, now.lanes, now.lanes.lam
         weight, doubtful = lanes.weights(term)
         scale = jnp.clip(ratio(lanes.guess.steepness, steepness, 1), 0.1, 10)
-        guide = now.guide.on(weight / lanes.typical(scale))
+        guide = now.guide.on(weight / lanes.typical(scale), self.method.pinned)
         steps = Splitting(problem, lanes, guide, scale, self.method.effort)
         budget = jnp.minimum(_STEPS, self.limits.max_iter - at(now.n_iter, now.block))
         b, slope, count = steps.descend(0.9 * self._goal(lanes.guess, lam), budget)

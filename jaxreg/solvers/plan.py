@@ -150,7 +150,8 @@ class Plan(Record):
         heavy = max(2000, n // 4) < p <= 2 * n  # and then it costs as much
         shares = (0.15, 0.3, 0.42, 0.56, 0.75) if heavy else (0.15, 0.35, 0.6)
         effort = Effort(20, 1e-5) if tall else Effort(3 if heavy else 8, 0.25)
-        narrow = ADMM(LANES, False, () if self.dense else shares, effort)
+        pinned = heavy and self.cpu and not self.traced
+        narrow = ADMM(LANES, False, () if self.dense else shares, effort, pinned)
         cheap = not self.cpu or (tall and n * p > 2**20)  # where memory binds, lanes cost little
         lanes = 20 if cheap and count >= 20 else LANES
         blocks = min(max(6 * 2**20 // (lanes * (n + p)), 1), -(-count // lanes))

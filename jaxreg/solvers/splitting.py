@@ -64,7 +64,7 @@ class Splitting(Record):
         return self.scale * self.guide.weight
 
     def descend(self, goal: Array, budget: Array) -> tuple[Array, Array, Array]:
-        """Step until every descent is within the goal: b, a subgradient there, and the steps."""
+        """Step until every descent is within the goal: b, a subgradient there, and the passes."""
         known, guess = self.lanes.known, self.lanes.guess
         exact = known.b, known.correlation  # the first step starts there, and measures nothing
         weight, descent = self.weight, self._descent(*exact)
@@ -81,11 +81,11 @@ class Splitting(Record):
             far = ~jnp.all(jnp.abs(self._descent(b, correlation)) <= goal, 1, keepdims=True)
             reached = self._on_model(now.u, b, correlation, far & now.unsolved)
 
-            size = _total(weight * (reached - now.u) ** 2)  # plain steps shorten it
-            tame = (size <= 2 * now.size) & self._near(b, correlation)
-            history = [(reached, (reached - now.u) * jnp.maximum(weight, self.lanes.stiffness))]
-            u, history = _extrapolated(*history, *now.history), history + now.history[:-1]
             sound = jnp.where(count > 0, now.u, now.sound)  # whichever splits into b
+            size = _total(weight * (reached - sound) ** 2)  # plain steps shorten it
+            tame = (size <= 2 * now.size) & self._near(b, correlation)
+            history = [(reached, (reached - sound) * jnp.maximum(weight, self.lanes.stiffness))]
+            u, history = _extrapolated(*history, *now.history), history + now.history[:-1]
             onward = _Iterate(u, sound, b, jnp.minimum(size, now.size), history, ones, far)
             u = now.sound + now.length * (now.history[0][0] - now.sound)
             back = now.replace(u=u, length=now.length / 2)
@@ -96,9 +96,11 @@ class Splitting(Record):
         u = guess.b + guess.correlation / weight
         first = _Iterate(u, sound, known.b, jnp.inf * ones, history, ones, self.lanes.waiting)
         last, count = jax.lax.while_loop(
-            lambda state: state[0].unsolved.any() & (state[1] < budget), step, (first, jnp.int32(0))
+            lambda state: state[0].unsolved.any() & (state[1] <= budget),
+            step,
+            (first, jnp.int32(0)),
         )
-        return last.b, weight * (last.sound - last.b), count
+        return last.b, weight * (last.sound - last.b), jnp.maximum(count - 1, 1)
 
     def stiffness_among(self, columns: Array) -> Array:
         """A new estimate of the lanes' stiffness, by solving for random signs at these columns."""
