@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
 from jaxreg.base.devices import sum_of_strips
-from jaxreg.base.numerics import apart, at, dot, eps, inner, ratio, root, symmetric, take
+from jaxreg.base.numerics import apart, applied, at, dot, eps, inner, ratio, root, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse, by_products
 
@@ -140,7 +140,7 @@ class Rows(Record):
         return inner(b, self.X)
 
     def _backward(self, r: Array) -> Array:
-        return dot(r, self.X) if self.transposed is None else inner(r, self.transposed)
+        return dot(r, self.X) if self.transposed is None else applied(self.transposed, r)
 
     def _columns(self, index: Array) -> Array | Sparse:
         if self.transposed is None:

@@ -314,12 +314,16 @@ class _Classes(RowSum):
 
     def _in_tiles(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
         """Half the arithmetic, since each pair of classes has one weight for each row."""
-        p, own = self.family.mean(eta), self.diagonal(eta) + damping * self.weight
+        count, own = len(eta), self.diagonal(eta) + damping * self.weight
 
-        def between(j: Array, k: Array) -> Array:
-            return jnp.where(j == k, at(own, j), -self.weight * at(p, j) * at(p, k))
+        def total(Z: Array, weights: Array) -> Array:
+            def between(j: Array, k: Array) -> Array:
+                return jnp.where(j == k, at(weights, count + j), -at(weights, j) * at(weights, k))
 
-        return gram_by_tiles(Z, output, int(0.35 * len(Z) / len(eta)), between)
+            return gram_by_tiles(Z, output, int(0.35 * len(Z) / count), between)
+
+        shared = self.family.mean(eta) * jnp.sqrt(self.weight)
+        return sum_of_strips(total, Z, jnp.concatenate([shared, own]), axis=1)
 
 
 def _within_outputs(diagonal: Array, Z: Array, output: Array) -> Array:

@@ -154,7 +154,7 @@ class Plan(Record):
         narrow = ADMM(LANES, False, () if self.dense else shares, effort, pinned)
         cheap = not self.cpu or (tall and n * p > 2**20)  # where memory binds, lanes cost little
         lanes = 20 if cheap and count >= 20 else LANES
-        blocks = min(max(6 * 2**20 // (lanes * (n + p)), 1), -(-count // lanes))
+        blocks = min(max(2**25 // (lanes * (n + p)), 1), -(-count // lanes))
         whole = Stage(replace(narrow, lanes=lanes, whole=True), p, lanes * blocks, 0.7, exact=True)
         quick = [
             Stage(narrow, stage.width + min(stage.width, 512), LANES, 0.9, exact=True)
