@@ -143,9 +143,7 @@ class Rows(Record):
         return dot(r, self.X) if self.transposed is None else applied(self.transposed, r)
 
     def _columns(self, index: Array) -> Array | Sparse:
-        if self.transposed is None:
-            return apart(take(self.X, index, 1))  # row by row, whichever way it is then read
-        return take(self.transposed, index).T
+        return take(self.X, index, 1) if self.transposed is None else take(self.transposed, index).T
 
 
 class SparseRows(Rows):
