@@ -82,7 +82,8 @@ class Plan(Record):
             return None, None
         if p > 4 * n and self.kind in ("lasso", "elastic"):
             return None, "float32"
-        by_rows = self._by_admm((n, p), count) and not self.uses_moments(n, p, count)
+        by_admm = self._by_admm((n, p), count) and not (self.closed_form or self.general)
+        by_rows = by_admm and p <= 4 * n and not self.uses_moments(n, p, count)
         return data.X.dtype.name if by_rows else None, None
 
     def brief(self, data: Data) -> bool:
