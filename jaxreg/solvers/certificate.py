@@ -60,7 +60,8 @@ def judge(
         most = jnp.ones_like(size)
         if index is not None:
             everywhere, most = _room(problem, index, dual, lams, noise)
-        worst, missed = jnp.abs(part.descent(b, dual.inside, lam)).max(1), most < 1 - eps(b) ** 0.6
+        worst = apart(jnp.abs(part.descent(b, dual.inside, lam))).max(1)
+        missed = most < 1 - eps(b) ** 0.6
         gap = jnp.maximum(ratio(worst, length, worst), 1 - most)
         if problem.has_dual:
             gap = duality.elastic_gap(part, b, lams, dual, most)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import ratio, root
+from jaxreg.base.numerics import apart, ratio, root
 from jaxreg.model.penalties import Lasso, Ridge
 from jaxreg.model.term import CurvedTerm
 from jaxreg.solvers.dual_point import DualPoint
@@ -23,7 +23,7 @@ def elastic_gap(problem: Problem, b: Array, lams: Array, dual: DualPoint, most: 
     if not isinstance(term.penalty, Lasso):  # an L2 weight that is lost in rounding joins the loss
         curved = l2 > 1e-12
         flat, l2 = jnp.where(curved, 0, l2), jnp.where(curved, l2, 0)
-        correlation, joined = correlation - flat * b, jnp.sum(flat * b**2, -1)
+        correlation, joined = correlation - flat * b, apart(flat * b**2).sum(-1)
     penalized = (l1 > 0) | curved
     null, bounded = problem.response.total, term.columns.lower is not None
     if bounded:  # bounds can hold b away from zero where y is constant
@@ -48,15 +48,15 @@ def elastic_gap(problem: Problem, b: Array, lams: Array, dual: DualPoint, most: 
             young = l1 * (jnp.abs(b) - jnp.abs(best)) + (b - best) * (l2 * (b + best) / 2 - usable)
         left_over = jnp.abs(u - usable)
         young = jnp.where(penalized, young + left_over * jnp.abs(b), young)
-        stationarity = jnp.where(penalized, 0, left_over).max(-1)
-        absolute = dual.young(shrink) + (1 - shrink) ** 2 * joined + 2 * young.sum(-1)
+        stationarity = apart(jnp.where(penalized, 0, left_over)).max(-1)
+        absolute = dual.young(shrink) + (1 - shrink) ** 2 * joined + 2 * apart(young).sum(-1)
         return ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
 
     if isinstance(term.penalty, Ridge):
         return jnp.maximum(gap_at(jnp.ones_like(lams)), 0)
-    gap = gap_at(pulling.min(-1))
+    gap = gap_at(apart(pulling).min(-1))
     if not isinstance(term.penalty, Lasso):  # an L2 term makes any residual feasible as it is
-        gap = jnp.minimum(gap, gap_at(jnp.where(curved, 1, pulling).min(-1)))
+        gap = jnp.minimum(gap, gap_at(apart(jnp.where(curved, 1, pulling)).min(-1)))
     return jnp.maximum(gap, 0)
 
 
