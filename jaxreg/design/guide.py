@@ -37,6 +37,8 @@ class Guide(Record):
     """The `size` columns that are `chosen` (P,). `on` factorizes it, with `weight` (P,) added.
 
     `shared` has all the columns of several outputs, for the parts that would be larger than it.
+    `pinned` factors stay in LAPACK's layout, but cannot be exported. XLA transposes any others on
+    their way round a loop, so fresh zeros are then quicker than the old ones.
     """
 
     size: Array
@@ -46,9 +48,12 @@ class Guide(Record):
     factors: list[Array]
     shared: Any
     sizes: tuple[int, ...] = static()
+    pinned: bool = static()
 
     @staticmethod
-    def blank(hessian: Design | Local, like: Array, shares: tuple[float, ...]) -> Guide:
+    def blank(
+        hessian: Design | Local, like: Array, shares: tuple[float, ...], pinned: bool
+    ) -> Guide:
         """With places for these shares of the columns, and for all. `like` is a vector (P,)."""
         width = len(like)
         sizes = *(int(x * width) for x in shares if x * width >= _FEWEST), width
@@ -57,7 +62,8 @@ class Guide(Record):
         parts, factors = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), (parts, factors))
         several = isinstance(hessian, Local) and parts[-1].design is None
         shared = _in_float32(hessian.design) if several else None  # type: ignore[union-attr]
-        return Guide(jnp.int32(0), jnp.zeros(width, bool), like, parts, factors, shared, sizes)
+        factors = [_laid_out(factor, pinned) for factor in factors]
+        return Guide(jnp.int32(0), like > 0, like, parts, factors, shared, sizes, pinned)
 
     def of(self, hessian: Design | Local, priority: Array, need: Array) -> Guide:
         """For at least so many columns, those of the highest priority."""
@@ -70,20 +76,16 @@ class Guide(Record):
         new = self.replace(size=size, chosen=chosen)
         return new.replace(parts=new._put(self.parts, lambda i: _part(hessian, index[: sizes[i]])))
 
-    def on(self, weight: Array, pinned: bool) -> Guide:
-        """Ready to `solve`. The weights are raised to where they outweigh rounding errors.
-
-        A `pinned` factor stays in LAPACK's layout, which spares two transpositions but cannot be
-        exported.
-        """
+    def on(self, weight: Array) -> Guide:
+        """Ready to `solve`. The weights are raised to where they outweigh rounding errors."""
         floors = jnp.array([part.hessian.floor for part in self.parts])
         weight = jnp.maximum(weight, at(floors, covering(self.size, self.sizes)))
 
         def factor(i: int) -> Array:
-            found = _factor(self.parts[i].hessian, weight)
-            return with_layout_constraint(found, Layout((1, 0))) if pinned else found
+            return _laid_out(_factor(self.parts[i].hessian, weight), self.pinned)
 
-        return self.replace(weight=weight, factors=self._put(self.factors, factor))
+        places = self.factors if self.pinned else list(map(jnp.zeros_like, self.factors))
+        return self.replace(weight=weight, factors=self._put(places, factor))
 
     def solve(self, r: Array) -> Array:
         """`(Hessian + weight)^-1 r` in the chosen columns, for r (B, P)."""
@@ -142,6 +144,10 @@ def _part(hessian: Design | Local, index: Array) -> Part:
 @partial(jit, inline=True)
 def _factor(hessian: Factorized, weight: Array) -> Array:
     return hessian.on(hessian.used, Curvature(take(weight, hessian.index))).factor
+
+
+def _laid_out(factor: Array, pinned: bool) -> Array:
+    return with_layout_constraint(factor, Layout((1, 0))) if pinned else factor
 
 
 def _in_float32[T](tree: T) -> T:

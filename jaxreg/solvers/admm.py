@@ -38,7 +38,7 @@ class ADMM:
         whole: it sees all the columns, so it certifies its answers as it goes.
         shares: those of the columns for which the Hessian is compiled, besides all.
         effort: how far each step solves its model.
-        pinned: as for `Guide.on`.
+        pinned: as for `Guide`.
     """
 
     lanes: int
@@ -90,7 +90,7 @@ class _Path(Record):
         proof = Certificate(unknown, unknown, unknown > 0, None, unknown)
         found = (coef, proof) if self.method.whole else (coef,)
         b = jnp.zeros_like(start.coef)
-        guide = Guide.blank(problem.hessian(b), b, self.method.shares)
+        guide = Guide.blank(problem.hessian(b), b, self.method.shares, self.method.pinned)
         first = _State(jnp.int32(0), lanes, guide, found, jnp.zeros(len(coef), jnp.int32))
         return jax.lax.while_loop(self._going, self._with_hessian, first)
 
@@ -125,7 +125,7 @@ class _Path(Record):
         problem, term, lanes, lam = self.problem, self.problem.term, now.lanes, now.lanes.lam
         weight, doubtful = lanes.weights(term)
         scale = jnp.clip(ratio(lanes.guess.steepness, steepness, 1), 0.1, 10)
-        guide = now.guide.on(weight / lanes.typical(scale), self.method.pinned)
+        guide = now.guide.on(weight / lanes.typical(scale))
         steps = Splitting(problem, lanes, guide, scale, self.method.effort)
         budget = jnp.minimum(_STEPS, self.limits.max_iter - at(now.n_iter, now.block))
         b, slope, count = steps.descend(0.9 * self._goal(lanes.guess, lam), budget)

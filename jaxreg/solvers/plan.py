@@ -151,17 +151,17 @@ class Plan(Record):
         heavy = max(2000, n // 4) < p <= 2 * n  # and then it costs as much
         shares = (0.15, 0.3, 0.42, 0.56, 0.75) if heavy else (0.15, 0.35, 0.6)
         effort = Effort(20, 1e-5) if tall else Effort(3 if heavy else 8, 0.25)
-        pinned = heavy and self.cpu and not self.traced
-        narrow = ADMM(LANES, False, () if self.dense else shares, effort, pinned)
+        narrow = ADMM(
+            LANES, False, () if self.dense else shares, effort, self.cpu and not self.traced
+        )
         cheap = not self.cpu or (tall and n * p > 2**20)  # where memory binds, lanes cost little
         lanes = 20 if cheap and count >= 20 else LANES
         blocks = min(max(2**25 // (lanes * (n + p)), 1), -(-count // lanes))
         whole = Stage(replace(narrow, lanes=lanes, whole=True), p, lanes * blocks, 0.7, exact=True)
+        widths = [stage.width + min(stage.width, 512) for stage in sure]
         quick = [
-            Stage(narrow, stage.width + min(stage.width, 512), LANES, 0.9, exact=True)
-            if max(3 * stage.width, 2 * n) < p
-            else whole
-            for stage in sure
+            Stage(narrow, width, LANES, 0.9, exact=True) if 2 * max(width, n) < p else whole
+            for width in widths
         ]
         return self._quick_first(quick, sure)
 
