@@ -60,8 +60,9 @@ class Guide(Record):
         parts = [_part.eval_shape(hessian, jnp.zeros(size, jnp.int32)) for size in sizes]
         factors = [_factor.eval_shape(part.hessian, like) for part in parts]
         parts, factors = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), (parts, factors))
-        several = isinstance(hessian, Local) and parts[-1].design is None
-        shared = _in_float32(hessian.design) if several else None  # type: ignore[union-attr]
+        shared = None
+        if isinstance(hessian, Local) and parts[-1].design is None:
+            shared = _in_float32(hessian.design)
         factors = [_laid_out(factor, pinned) for factor in factors]
         return Guide(jnp.int32(0), like > 0, like, parts, factors, shared, sizes, pinned)
 
@@ -137,8 +138,8 @@ def _part(hessian: Design | Local, index: Array) -> Part:
     part = Part(Factorized(index, jnp.ones(size, bool), floor, gram, rows), None)
     if not (isinstance(hessian, Local) and isinstance(some, Local)):
         return part
-    shares = isinstance(hessian.design, Outputs) and size * hessian.design.count > p
-    return part if shares else part.replace(design=_in_float32(some.design))
+    too_many = isinstance(hessian.design, Outputs) and size * hessian.design.count > p
+    return part if too_many else part.replace(design=_in_float32(some.design))
 
 
 @partial(jit, inline=True)

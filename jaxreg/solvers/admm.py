@@ -5,8 +5,8 @@ column. A column that all lanes surely use gets next to none, and one that they 
 a large one, or is left out. So the steps are Newton's, except in the few columns that are in doubt.
 
 The Hessian is dear to form and cheap to factorize, so it serves several rounds of steps, and
-several blocks. A round ends with exact correlations. The method may give up, so a surer one must
-follow it.
+several blocks. A round ends at the certificate's dual point, whose correlations are exact. The
+method may give up, so a surer one must follow it.
 """
 
 from dataclasses import dataclass
@@ -89,9 +89,9 @@ class _Path(Record):
         unknown = jnp.nan * self.lams[..., 0]
         proof = Certificate(unknown, unknown, unknown > 0, None, unknown)
         found = (coef, proof) if self.method.whole else (coef,)
-        b = jnp.zeros_like(start.coef)
+        b, n_iter = jnp.zeros_like(start.coef), jnp.zeros(len(coef), jnp.int32)
         guide = Guide.blank(problem.hessian(b), b, self.method.shares, self.method.pinned)
-        first = _State(jnp.int32(0), lanes, guide, found, jnp.zeros(len(coef), jnp.int32))
+        first = _State(jnp.int32(0), lanes, guide, found, n_iter)
         return jax.lax.while_loop(self._going, self._with_hessian, first)
 
     def _going(self, now: _State) -> Array:
@@ -106,8 +106,7 @@ class _Path(Record):
         problem, lanes = self.problem, first.lanes
         b = jnp.where(lanes.used(problem.term), lanes.typical(lanes.guess.b), 0)
         candidates = lanes.candidates(problem.term, problem.design.shape[0])
-        guide = first.guide.of(problem.hessian(b), *candidates)
-        steepness = problem.steepness_at(b)
+        guide, steepness = first.guide.of(problem.hessian(b), *candidates), problem.steepness_at(b)
         lifetime = jnp.inf if problem.affine else 12 + guide.size // 25  # steps: twice its cost
 
         def serves(now: _State) -> Array:
@@ -116,9 +115,8 @@ class _Path(Record):
             fresh = (age < lifetime) & (now.lanes.typical(guess.steepness)[0] > 0.75 * steepness)
             return self._going(now) & ((age == 0) | (fresh & ~lacks))
 
-        return jax.lax.while_loop(
-            serves, partial(self._round, steepness), first.replace(guide=guide)
-        )
+        start = first.replace(guide=guide)
+        return jax.lax.while_loop(serves, partial(self._round, steepness), start)
 
     def _round(self, steepness: Array, now: _State) -> _State:
         """One factorization and its steps. A block that is solved gives way to the next."""
@@ -149,9 +147,9 @@ class _Path(Record):
         )
 
         def record(found: tuple[Any, ...]) -> tuple[Any, ...]:
-            proof = [
-                judge(problem, b, lam[:, 0], dual).replace(correlation=None) for _ in found[1:]
-            ]
-            return jax.tree.map(lambda old, new: put(old, now.block, new), found, (b, *proof))
+            own: tuple[Any, ...] = (b,)
+            if self.method.whole:
+                own += (judge(problem, b, lam[:, 0], dual).replace(correlation=None),)
+            return jax.tree.map(lambda old, new: put(old, now.block, new), found, own)
 
         return after.replace(found=when(~far.any() | ~self._going(after), record, now.found))

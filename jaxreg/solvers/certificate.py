@@ -1,4 +1,4 @@
-"""The proof that comes with every answer. It trusts nothing that a solver computed."""
+"""The proof that comes with every answer. It takes nothing from a solver but the answer."""
 
 from typing import Any
 
@@ -23,7 +23,8 @@ class Certificate(Record):
         violation: the worst breach of the optimality conditions in the columns that were solved
             for, relative to the terms of a correlation. A small gap does not bound coefficients.
         missed: whether some other column should have moved.
-        correlation, rss: Z'r (B, p) at the dual point, and r'r or the deviance.
+        correlation: Z'r (B, p) at the dual point. Only a working set needs it.
+        rss: r'r, or the deviance.
     """
 
     gap: Array

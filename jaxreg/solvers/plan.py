@@ -149,14 +149,13 @@ class Plan(Record):
         n, p = shape
         tall = n > 20 * p and not self.gaussian  # then a solve costs nothing beside a correlation
         heavy = max(2000, n // 4) < p <= 2 * n  # and then it costs as much
-        shares = (0.15, 0.3, 0.42, 0.56, 0.75) if heavy else (0.15, 0.35, 0.6)
+        shares: tuple[float, ...] = (0.15, 0.3, 0.42, 0.56, 0.75) if heavy else (0.15, 0.35, 0.6)
         effort = Effort(20, 1e-5) if tall else Effort(3 if heavy else 8, 0.25)
-        narrow = ADMM(
-            LANES, False, () if self.dense else shares, effort, self.cpu and not self.traced
-        )
+        shares, pinned = () if self.dense else shares, self.cpu and not self.traced
+        narrow = ADMM(LANES, False, shares, effort, pinned)
         cheap = not self.cpu or (tall and n * p > 2**20)  # where memory binds, lanes cost little
         lanes = 20 if cheap and count >= 20 else LANES
-        blocks = min(max(2**25 // (lanes * (n + p)), 1), -(-count // lanes))
+        blocks = min(max(2**25 // (lanes * (n + p)), 1), -(-count // lanes))  # between reports
         whole = Stage(replace(narrow, lanes=lanes, whole=True), p, lanes * blocks, 0.7, exact=True)
         widths = [stage.width + min(stage.width, 512) for stage in sure]
         quick = [

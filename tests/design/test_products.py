@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 from jaxreg.base.numerics import inner, symmetric
 from jaxreg.base.tiles import gram_by_tiles
 from jaxreg.design.forms import Rows, weighted_gram
+from jaxreg.model.losses import Multinomial
 from tests.truth import close
 
 screen = jax.jit(Rows.screen)
@@ -56,6 +58,24 @@ def test_tiles_for_any_runs_of_classes(seed, in_order):
     with jax.enable_x64(True):
         found = np.asarray(in_tiles(Z, classes, weight))
     close(found, np.einsum("ji,ki,jki->jk", Z, Z, weight[classes][:, classes]), 1e-12)
+
+
+def test_a_large_multinomial_hessian_and_its_derivative(x64):
+    rng = np.random.default_rng(0)
+    Z, eta, weight = rng.normal(size=(300, 9001)), rng.normal(size=(3, 9001)), rng.random(9001)
+    output = np.sort(rng.integers(3, size=300))
+
+    def by_hand(eta):
+        p = softmax(eta, 0)[output]
+        own = (Z * weight * (p + 0.1)) @ Z.T * (output[:, None] == output)
+        return own - (Z * weight * p) @ (Z * p).T
+
+    def gram(eta, Z):
+        return Multinomial().on(0 * eta, weight).gram(eta, Z, output, 0.1)
+
+    close(jax.jit(gram)(eta, Z), by_hand(eta), 1e-10)
+    slope = jax.jit(jax.grad(lambda t, Z: gram(t * eta, Z)[5, -5]))(1.0, Z)
+    close(slope, (by_hand(1.0001 * eta) - by_hand(0.9999 * eta))[5, -5] / 2e-4, 1e-6)
 
 
 def test_strips_count_each_row_once(x64):

@@ -6,6 +6,8 @@ import pytest
 
 import jaxreg
 from jaxreg import ElasticNet, GroupLasso, Lasso, Ridge
+from jaxreg.solvers import solve
+from jaxreg.solvers.certificate import certify
 from jaxreg.solvers.plan import Plan
 from tests import families
 from tests.truth import close, problem, slow, violation
@@ -32,6 +34,8 @@ def test_the_elastic_net_as_its_support_outgrows_each_size(shape, alone):
         slow("binomial", Ridge(), (30, 400)),
         slow("binomial", Lasso(), (80, 2000)),
         slow("multinomial", ElasticNet(), (200, 50)),
+        slow("multinomial", Lasso(), (900, 700)),
+        slow("poisson", Lasso(), (30_000, 40)),
         slow("efron", Lasso(), (200, 50)),
     ],
 )
@@ -40,6 +44,33 @@ def test_other_losses(name, penalty, shape, alone):
     y = families.response(name, X)
     path = jaxreg.path(X, y, penalty, loss=families.LOSSES[name])
     assert max(families.violation(name, X, y, fit) for fit in path[::9]) < 1e-6
+
+
+def test_a_transposed_copy_changes_no_answer(alone, monkeypatch):
+    monkeypatch.setattr(Plan, "copies", lambda *_: ("float64", None))
+    X, _ = problem((60, 8))
+    y = families.response("multinomial", X)
+    path = jaxreg.path(X, y, Lasso(), 20, loss="multinomial")
+    assert max(families.violation("multinomial", X, y, fit) for fit in path) < 1e-6
+
+
+def test_its_certificate_is_that_of_the_answers_it_returns(monkeypatch):
+    calls, sweep = [], solve.sweep
+    monkeypatch.setattr(solve, "sweep", lambda *args: calls.append(args) or sweep(*args))
+    X, _ = problem((60, 8))
+    jaxreg.path(X, families.response("poisson", X), Lasso(), 16, loss="poisson")
+    stage, posed, lams, limits, start = calls[0]
+
+    @jax.jit
+    def both(posed, limits):
+        b, _, own = stage.method(posed, start, lams, limits)
+        return own, certify(posed, b, lams)
+
+    with jax.enable_x64(True):
+        own, fresh = jax.device_get(both(posed, limits.replace(tol=1e-2, accuracy=1e-3)))
+    assert 1e-6 < fresh.gap.max() <= 1e-2
+    for name in ("gap", "violation", "rss"):
+        close(getattr(own, name), getattr(fresh, name), 1e-12)
 
 
 def test_groups_under_another_loss(alone):
