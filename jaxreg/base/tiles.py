@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import apart, at, inner
+from jaxreg.base.numerics import apart, at, inner, take
 
 
 def gram_by_tiles(
@@ -24,7 +24,7 @@ def gram_by_tiles(
 
     def tile(i: Array) -> tuple[Array, Array, Array]:
         start = at(starts, i)
-        return start, at(classes, start), jnp.take(Z, start + rows[:height], 0, mode="clip")
+        return start, at(classes, start), take(Z, start + rows[:height])
 
     def strip(i: Array, gram: Array) -> Array:
         row, own, left = tile(i)

@@ -70,7 +70,7 @@ class Guide(Record):
         """For at least so many columns, those of the highest priority."""
         sizes, places = self.sizes, jnp.arange(len(priority), dtype=jnp.int32)
         size = at(jnp.array(sizes, jnp.int32), covering(need, sizes))
-        chosen, index = places >= 0, places
+        chosen, index = jnp.ones(len(places), bool), places
         if len(sizes) > 1:
             chosen = chosen.at[jnp.argsort(-priority)].set(places < size)
             index = jnp.flatnonzero(chosen, size=len(places)).astype(jnp.int32)
@@ -115,9 +115,9 @@ class Guide(Record):
 
     def _put[T](self, places: list[T], make: Callable[[int], T]) -> list[T]:
         """`make(i)` at the place of this size. The others stay as they are, at no cost."""
-        place = covering(self.size, self.sizes)
         if len(places) == 1:
             return [make(0)]
+        place = covering(self.size, self.sizes)
         return [
             jax.lax.cond(place == i, lambda _, i=i: make(i), lambda old: old, old)
             for i, old in enumerate(places)

@@ -300,30 +300,30 @@ class _Classes(RowSum):
         return self.weight * p * (1 - p)
 
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
-        args = self, eta, Z, output, damping
+        own = self.diagonal(eta) + damping * self.weight
+        args = self.family.mean(eta), self.weight, own, Z, output
         if len(Z) < 96 * len(eta) or jax.default_backend() != "cpu":
-            return _Classes._at_once(*args)
-        tiled = _Classes._in_tiles(*jax.lax.stop_gradient(args))
-        return with_derivatives(tiled, _Classes._at_once, *args)
+            return _at_once(*args)
+        return with_derivatives(_in_tiles(*jax.lax.stop_gradient(args)), _at_once, *args)
 
-    def _at_once(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
-        p, weight = self.family.mean(eta).astype(Z.dtype), self.weight.astype(Z.dtype)
-        shared = Z * take(p, output)
-        own = _within_outputs(self.diagonal(eta) + damping * self.weight, Z, output)
-        return jnp.where(output[:, None] == output, own, -symmetric(shared * weight, shared))
 
-    def _in_tiles(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
-        """Half the arithmetic, since each pair of classes has one weight for each row."""
-        count, own = len(eta), self.diagonal(eta) + damping * self.weight
+def _at_once(p: Array, weight: Array, own: Array, Z: Array, output: Array) -> Array:
+    """The classes' `gram`, from their probabilities p and the Hessian's `own` diagonal (K, n)."""
+    shared = Z * take(p.astype(Z.dtype), output)
+    between = -symmetric(shared * weight.astype(Z.dtype), shared)
+    return jnp.where(output[:, None] == output, _within_outputs(own, Z, output), between)
 
-        def total(Z: Array, weights: Array) -> Array:
-            def between(j: Array, k: Array) -> Array:
-                return jnp.where(j == k, at(weights, count + j), -at(weights, j) * at(weights, k))
 
-            return gram_by_tiles(Z, output, int(0.35 * len(Z) / count), between)
+def _in_tiles(p: Array, weight: Array, own: Array, Z: Array, output: Array) -> Array:
+    """The same in half the arithmetic, since each pair of classes has one weight for each row."""
 
-        shared = self.family.mean(eta) * jnp.sqrt(self.weight)
-        return sum_of_strips(total, Z, jnp.concatenate([shared, own]), axis=1)
+    def total(Z: Array, weights: Array) -> Array:
+        def between(j: Array, k: Array) -> Array:
+            return jnp.where(j == k, at(weights, len(p) + j), -at(weights, j) * at(weights, k))
+
+        return gram_by_tiles(Z, output, int(0.35 * len(Z) / len(p)), between)
+
+    return sum_of_strips(total, Z, jnp.concatenate([p * jnp.sqrt(weight), own]), axis=1)
 
 
 def _within_outputs(diagonal: Array, Z: Array, output: Array) -> Array:
