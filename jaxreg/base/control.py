@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxreg.base.devices import is_tracer as is_tracer
 from jaxreg.base.devices import on_host
+from jaxreg.base.numerics import apart
 from jaxreg.base.threads import in_threads
 
 
@@ -106,7 +107,8 @@ def each[T](job: Callable[[Any], T], count: int, *, traced: bool, batch: int = 1
         return jax.lax.map(job, lanes[:, 0])
     if traced:
         found = jax.lax.map(jax.vmap(job), lanes)
-        return jax.tree.map(lambda x: x.reshape(lanes.size, *x.shape[2:])[:count], found)
+        # Apart from their uses, which can then overwrite them.
+        return jax.tree.map(lambda x: apart(x.reshape(lanes.size, *x.shape[2:])[:count]), found)
 
     def run(some: np.ndarray) -> T:
         if batch == 1:
@@ -133,6 +135,8 @@ def in_lanes[T](fn: Callable[..., T], heavy: Any, *light: Any) -> T:
         on_cpu = min(max(16 * entries, 2**16), 2**19)  # within its caches, and worth a thread
         budget = on_cpu if jax.default_backend() == "cpu" else 2**26
         batch = max(1, budget // entries) if any(moving for _, moving in pairs) else size
+        near = range(batch - batch // 4, min(batch + batch // 4, size) + 1)
+        batch = max((x for x in near if size % x == 0), default=batch)  # spares the results a copy
 
         def lanes(*args: Any) -> T:
             if batch >= size:

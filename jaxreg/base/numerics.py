@@ -41,6 +41,13 @@ def applied(matrix: Array, vectors: Array) -> Array:
     return apart(dot(matrix, columns))[:, : len(rows)].T.reshape(shape)
 
 
+def combined(a: Array, rows: Array) -> Array:
+    """`a @ rows`. A few short rows are added up in one pass, which a CPU does sooner."""
+    if len(rows) > 16 or rows.shape[1] > 128:
+        return dot(a, rows)
+    return functools.reduce(jnp.add, (a[..., i, None] * row for i, row in enumerate(rows)))
+
+
 def symmetric(a: Array, b: Array, axis: int = 1) -> Array:
     """The product of two matrices over this axis of each, where it is known to be symmetric.
 
@@ -91,6 +98,21 @@ def root(x: Array) -> Array:
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
 
 
+def least(x: Array) -> Array:
+    """The place of a vector's first minimum. A CPU is thrice as quick if it need not mind NaN."""
+
+    def in_order(x: Array) -> Array:
+        def lower(a: Any, b: Any) -> Any:
+            return tuple(jnp.where(b[0] < a[0], new, old) for old, new in zip(a, b, strict=True))
+
+        start = jnp.array(jnp.inf, x.dtype), jnp.int32(0)
+        return jax.lax.reduce((x, jnp.arange(len(x), dtype=jnp.int32)), start, lower, (0,))[1]
+
+    return jax.lax.platform_dependent(
+        x, cpu=in_order, default=lambda x: jax.lax.argmin(x, 0, jnp.int32)
+    )
+
+
 def triangular(matrix: np.ndarray) -> Any:
     """The R of a QR decomposition on the host, for each matrix in a stack."""
     return np.linalg.qr(matrix, "r")
@@ -106,6 +128,6 @@ def put(x: Array, index: Array | int, value: Array, axis: int = 0) -> Array:
     return jax.lax.dynamic_update_index_in_dim(x, value, index, axis, allow_negative_indices=False)
 
 
-def take(x: Array, indices: Array, axis: int = 0) -> Array:
+def take(x: Array, indices: Array | np.ndarray, axis: int = 0) -> Array:
     """A gather that clamps its indices."""
     return jnp.take(x, indices, axis, mode="clip")

@@ -196,7 +196,7 @@ class Gram(Record):
         correlation = response.cross - self.curvature(b, index)
         explained = response.cross + correlation
         explained = explained if index is None else take(explained, index, -1)
-        return correlation, jnp.maximum(response.total - jnp.sum(b * explained, -1), 0)
+        return correlation, jnp.maximum(response.total - apart(b * explained).sum(-1), 0)
 
     def take(self, index: Array) -> Gram:
         """Some of the columns."""

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import in_lanes
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import dot, ratio, take
+from jaxreg.base.numerics import dot, least, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data
 from jaxreg.design.forms import Rows, SparseRows, weighted_gram
+from jaxreg.design.reweighting import reweighted
 from jaxreg.design.sparse import Sparse
 
 
@@ -87,21 +87,20 @@ def merge(blocks: Summary, chosen: Array) -> Summary:
 
 
 def _summarize(X: Any, y: Array, weight: Array, full: bool, counts: Any = 1) -> Summary:
-    def of_x(rows: tuple[Any, Array]) -> tuple[Array, Array]:
-        """Centring comes first: later, it would cancel."""
-        X, weight = rows
-        if isinstance(X, Sparse):
-            return _of_sparse(X, weight, full)
-        mean = _mean(X, weight)
-        return mean, weighted_gram(X - mean, weight) if full else dot(weight, (X - mean) ** 2)
-
-    x_mean, xx = with_derivatives(in_lanes(of_x, (X, weight)), of_x, (X, weight))
+    of_x = partial(_of_sparse if isinstance(X, Sparse) else _of_dense, full=full)
+    x_mean, xx = with_derivatives(reweighted(of_x, X, weight, full), of_x, X, weight)
     y_mean = _mean(y.T, weight)
     y = y - y_mean[..., None]
     pull = y * weight
     xy = Rows.of(X, weight, x_mean, jnp.ones_like(x_mean)).gather(pull)
     count = jnp.sum(counts * (weight > 0))
     return Summary(count, weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(pull * y, -1))
+
+
+def _of_dense(X: Array, weight: Array, full: bool) -> tuple[Array, Array]:
+    """Centring comes first: later, it could cancel."""
+    mean = _mean(X, weight)
+    return mean, weighted_gram(X - mean, weight) if full else dot(weight, (X - mean) ** 2)
 
 
 def _of_sparse(X: Sparse, weight: Array, full: bool) -> tuple[Array, Array]:
@@ -117,5 +116,5 @@ def _of_sparse(X: Sparse, weight: Array, full: bool) -> tuple[Array, Array]:
 
 def _mean(X: Array, weight: Array) -> Array:
     """The weighted column means, taken about one of the rows so that a constant's is exact."""
-    anchor = jax.lax.stop_gradient(take(X, jnp.argmax(weight)[None])[0])
+    anchor = jax.lax.stop_gradient(take(X, least(-weight)[None])[0])
     return anchor + ratio(dot(weight, X - anchor), weight.sum())

@@ -64,16 +64,20 @@ def _weigh(weight: Array, y: Array, centre: Array) -> tuple[Array, Array]:
 
 @jit
 def _standardize(layout: Layout, summary: Summary) -> tuple[Scaling, Array, Response]:
-    xx, xy, yy = (sums / summary.weight for sums in (summary.xx, summary.xy, summary.yy))
+    xx, full = summary.xx, summary.xx.ndim == 2
+    squares, xy, yy = (
+        sums / summary.weight for sums in (jnp.diag(xx) if full else xx, summary.xy, summary.yy)
+    )
     x_centre, y_centre = summary.x_mean, summary.y_mean
     x_level, y_level = x_centre + layout.x_shift, y_centre + layout.y_shift
-    sd = root(jnp.diag(xx) if xx.ndim == 2 else xx)
+    sd, xx = root(squares), xx / summary.weight
     if not layout.intercept:
         x_centre, y_centre = -layout.x_shift, -layout.y_shift
-        xx += (x_level[:, None] if xx.ndim == 2 else x_level) * x_level
+        xx += (x_level[:, None] if full else x_level) * x_level
+        squares += x_level**2
         xy += y_level[..., None] * x_level
         yy += y_level**2
-    length = root(jnp.diag(xx) if xx.ndim == 2 else xx)
+    length = root(squares)
 
     rounding = layout.resolution * jnp.abs(x_level) + eps(sd) * jnp.abs(summary.x_mean)
     live = (sd > rounding) if layout.intercept or layout.standardize else (length > 0)
@@ -94,5 +98,5 @@ def _standardize(layout: Layout, summary: Summary) -> tuple[Scaling, Array, Resp
     )
     blur = (rounding + layout.resolution * sd) * unit
     scaling = Scaling(x_centre, y_centre, unit, columns, blur, summary.count - layout.intercept)
-    gram = (unit[:, None] if xx.ndim == 2 else unit) * xx * unit
+    gram = (unit[:, None] if full else unit) * xx * unit
     return scaling, gram, Response(xy * unit, yy)

@@ -3,9 +3,10 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base.control import when
 from jaxreg.base.numerics import apart, ratio, root
 from jaxreg.model.penalties import Lasso, Ridge
-from jaxreg.model.term import CurvedTerm
+from jaxreg.model.term import CurvedTerm, Term
 from jaxreg.solvers.dual_point import DualPoint
 from jaxreg.solvers.problem import Problem
 
@@ -18,46 +19,67 @@ def elastic_gap(problem: Problem, b: Array, lams: Array, dual: DualPoint, most: 
     over the length of y, is added instead.
     """
     term, lam, correlation, joined = problem.term, lams[:, None], dual.visit.correlation, 0 * lams
-    (l1, l2), (lower, upper) = term.levels(lam), term.bounds
-    curved: Array | bool = False
-    if not isinstance(term.penalty, Lasso):  # an L2 weight that is lost in rounding joins the loss
-        curved = l2 > 1e-12
+    (l1, l2), (lower, upper), curved = term.levels(lam), term.bounds, _curved(term, lam)
+    if curved is not False:  # an L2 weight that is lost in rounding joins the loss
         flat, l2 = jnp.where(curved, 0, l2), jnp.where(curved, l2, 0)
         correlation, joined = correlation - flat * b, apart(flat * b**2).sum(-1)
-    penalized = (l1 > 0) | curved
     null, bounded = problem.response.total, term.columns.lower is not None
+    entry = jnp.abs(correlation) - problem.noise(b)[:, None]
+    entry *= apart(ratio(1, term.levels(1.0)[0]))
     if bounded:  # bounds can hold b away from zero where y is constant
         null = jnp.where(null > 0, null, dual.deviance + 2 * term.value(b, lam).sum(-1))
-    excess = jnp.abs(correlation) - problem.noise(b)[:, None]
-    movable = jnp.where(correlation > 0, b < upper, b > lower) & (l1 > 0) & (excess > l1)
-    pulling = jnp.where(movable, l1 / excess, 1)
+        entry = jnp.where(jnp.where(correlation > 0, b < upper, b > lower), entry, 0)
+
+    def feasible(entry: Array) -> Array:
+        """The largest multiple, up to 1, at which no column pulls harder than its L1 weight."""
+        first = apart(entry).max(-1)
+        return jnp.where((first > lams) & (lams > 0), lams / first, 1)
 
     def gap_at(shrink: Array) -> Array:
         shrink = jnp.minimum(shrink, most)
-        u = shrink[:, None] * correlation
-        usable = jnp.clip(
-            u,
-            jnp.where(curved | (b <= lower) | (penalized & (lower > -jnp.inf)), -jnp.inf, -l1),
-            jnp.where(curved | (b >= upper) | (penalized & (upper < jnp.inf)), jnp.inf, l1),
-        )
+
+        def without_dual(_: Array) -> Array:
+            left_over = _usable(term, b, lam, shrink[:, None] * correlation)[1]
+            return apart(jnp.where(_penalized(term, lam), 0, left_over)).max(-1)
+
+        usable, left_over = _usable(term, b, lam, shrink[:, None] * correlation)
         young = l1 * jnp.abs(b) - b * usable
         if bounded or curved is not False:  # otherwise the dual point's own primal is 0
             beyond = usable - jnp.clip(usable, -l1, l1)
             corner = jnp.where(beyond > 0, upper, jnp.where(beyond < 0, lower, 0))
             best = term.clip(jnp.where(curved, beyond / l2, corner))
             young = l1 * (jnp.abs(b) - jnp.abs(best)) + (b - best) * (l2 * (b + best) / 2 - usable)
-        left_over = jnp.abs(u - usable)
-        young = jnp.where(penalized, young + left_over * jnp.abs(b), young)
-        stationarity = apart(jnp.where(penalized, 0, left_over)).max(-1)
+        young = jnp.where(_penalized(term, lam), young + left_over * jnp.abs(b), young)
+        stationarity = when(~_penalized(term, lams.min()).all(), without_dual, 0 * lams)
         absolute = dual.young(shrink) + (1 - shrink) ** 2 * joined + 2 * apart(young).sum(-1)
         return ratio(absolute, null, absolute) + ratio(stationarity, root(null), stationarity)
 
     if isinstance(term.penalty, Ridge):
         return jnp.maximum(gap_at(jnp.ones_like(lams)), 0)
-    gap = gap_at(apart(pulling).min(-1))
-    if not isinstance(term.penalty, Lasso):  # an L2 term makes any residual feasible as it is
-        gap = jnp.minimum(gap, gap_at(apart(jnp.where(curved, 1, pulling)).min(-1)))
+    gap = gap_at(feasible(entry))
+    if curved is not False:  # an L2 term makes any residual feasible as it is
+        gap = jnp.minimum(gap, gap_at(feasible(jnp.where(curved, 0, entry))))
     return jnp.maximum(gap, 0)
+
+
+def _curved(term: Term, lam: Array) -> Array | bool:
+    return not isinstance(term.penalty, Lasso) and term.levels(lam)[1] > 1e-12
+
+
+def _penalized(term: Term, lam: Array) -> Array:
+    return (term.levels(lam)[0] > 0) | _curved(term, lam)
+
+
+def _usable(term: Term, b: Array, lam: Array, u: Array) -> tuple[Array, Array]:
+    """The nearest correlations to u at which the penalty's conjugate is finite, and how far."""
+    l1, (lower, upper) = term.levels(lam)[0], term.bounds
+    curved, penalized = _curved(term, lam), _penalized(term, lam)
+    usable = jnp.clip(
+        u,
+        jnp.where(curved | (b <= lower) | (penalized & (lower > -jnp.inf)), -jnp.inf, -l1),
+        jnp.where(curved | (b >= upper) | (penalized & (upper < jnp.inf)), jnp.inf, l1),
+    )
+    return usable, jnp.abs(u - usable)
 
 
 def curved_gap(problem: Problem, b: Array, lam: Array, dual: DualPoint, move: Array) -> Array:

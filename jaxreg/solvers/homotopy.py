@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import largest_of_lanes
-from jaxreg.base.numerics import at, dot, eps, inner, put, ratio, take
+from jaxreg.base.control import largest_of_lanes, when
+from jaxreg.base.numerics import apart, at, combined, eps, least, put, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design
 from jaxreg.model.term import Term
@@ -96,12 +96,14 @@ def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tup
         batch = fill(swept, empty_batch(knot, delay(width)), term, allowed, lams[-1])
         above = jnp.sum(batch.lams > lams[:, None], 1, dtype=jnp.int32)
         coefs = jnp.where((above > 0)[:, None], _interpolate(batch, above, lams), coefs)
-        return flush(swept, batch), batch.knot, coefs, passed + jnp.minimum(above, allowed)
+        onward = largest_of_lanes(batch.knot.lam > lams[-1])
+        swept = when(onward, partial(flush, batch=batch), swept)
+        return swept, batch.knot, coefs, passed + jnp.minimum(above, allowed)
 
     def unfinished(state: _State) -> Array:
         _, knot, coefs, passed = state
         crowded = (lams >= knot.lam) & limits.crowded(coefs)
-        return (knot.lam > lams[-1]) & (passed[-1] < budget) & ~crowded.any()
+        return largest_of_lanes((knot.lam > lams[-1]) & (passed[-1] < budget) & ~crowded.any())
 
     coefs, passed = (
         jnp.broadcast_to(start.coef, (len(lams), width)),
@@ -114,7 +116,7 @@ def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tup
 
 def delay(width: int) -> int:
     """How many sweeps to save up."""
-    return 16 if width <= 128 else 32 if width <= 768 else 48
+    return 12 if width <= 128 else 32 if width <= 768 else 48
 
 
 def first_knot(problem: Problem, start: Point) -> Knot:
@@ -157,12 +159,14 @@ def fill(
 
 def flush(swept: Swept, batch: Batch) -> Swept:
     """Apply the batch's sweeps."""
-    U, fresh = batch.U.T, batch.fresh
+    U, fresh = batch.U, batch.fresh
 
     def updated(strip: Array) -> Array:
         end = strip.shape[1]
         rows = slice(end - len(strip), end)
-        return fresh[rows, None] * strip * fresh[:end] - inner(U[rows] * batch.inverse, U[:end])
+        return fresh[rows, None] * strip * fresh[:end] - combined(
+            U[:, rows].T * batch.inverse, U[:, :end]
+        )
 
     return Swept(list(map(updated, swept.strips)))
 
@@ -186,14 +190,14 @@ def _next_knot(
     closing &= jnp.isfinite(wall) & ((knot.side >= 0) if drops else (knot.side == 0))
     falls = jnp.where(closing, jnp.maximum(distance / speed, 0), jnp.inf)
 
-    j = jax.lax.argmin(falls, 0, jnp.int32)
+    j = least(falls)
     room = knot.lam - last
     arrived = ~(at(falls, j) < room * (1 - tiny))
     fall = jnp.where(arrived, room, at(falls, j))
     lam = jnp.where(arrived, last, knot.lam - fall)
 
     column = design.column(j) * batch.fresh * at(batch.fresh, j)
-    column -= dot(at(batch.U, j, 1) * batch.inverse, batch.U)
+    column = apart(column - combined(at(batch.U, j, 1) * batch.inverse, batch.U))
     pivot, leaving = at(column, j), at(active, j)
     sweeps = ~arrived & (leaving | (pivot > 100 * eps(slope)))
     inverse = jnp.where(sweeps, 1 / pivot, 0)

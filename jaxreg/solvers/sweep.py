@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg.base import progress
-from jaxreg.base.control import either, is_tracer, known, namespace
+from jaxreg.base.control import either, is_tracer, known, largest_of_lanes, namespace
 from jaxreg.base.numerics import apart, at, eps, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record, static
@@ -116,6 +116,7 @@ def _rounds(
         rows, block = _next_block(stage, lams, now, stride, floor)
         here = now.replace(point=now.point.replace(earlier=_earlier(now, lams)))
         index, found, certificate, good = _attempt(stage, problem, block, limits, here)
+        good &= going(state)  # under vmap, a lane that has ended marks time
         kept = jax.lax.argmin(jnp.append(good, False), 0, jnp.int32)
         last, first_failure = jnp.maximum(kept - 1, 0), jnp.minimum(kept, len(block) - 1)
 
@@ -153,7 +154,7 @@ def _rounds(
         return (now.done < len(lams)) & (setbacks < _PATIENCE) & _fits(stage, problem, now.point)
 
     end, _ = jax.lax.while_loop(
-        lambda x: going(x[0]) & (rounds is None or x[1] < rounds),
+        lambda x: largest_of_lanes(going(x[0])) & (rounds is None or x[1] < rounds),
         lambda x: (round_(x[0]), x[1] + 1),
         (start, 0),
     )
