@@ -18,11 +18,7 @@ from jaxreg.model.term import Columns
 
 def read_design(value: Any, intercept: bool = True, partial: bool = False) -> tuple[Any, Encoding]:
     """X as a matrix, and what its columns are. `partial` says that more rows will follow."""
-    frame, encoding = frames.as_frame("X", value), None
-    if frame is not None and 0 in frame.shape:
-        value = np.empty(frame.shape)
-    elif frame is not None:
-        value, encoding = frames.encode(frame, intercept, partial)
+    value, encoding = frames.encode(value, intercept, partial)
     X = _checked(value, encoding.names if encoding else None, arrays.SQUARABLE)
     X = X[:, None] if X.ndim == 1 else X
     if X.ndim != 2:
@@ -37,8 +33,7 @@ def read_new_rows(value: Any, encoding: Encoding, most: float = np.inf) -> Any:
     p, index = len(encoding.labels), arrays.index(value)
     if encoding.library and index is not None and value.ndim == 1 and encoding.terms[0] in index:
         value = value.to_frame().T.infer_objects()  # one row of a pandas frame
-    if (frame := frames.as_frame("X", value)) is not None:
-        value = frames.encode_like(frame, encoding)
+    value = frames.encode_like(value, encoding)
     X = value if _stays(value) or sparse.is_sparse(value) else arrays.numbers("X", value)
     X = X.reshape((-1, 1) if p == 1 else (1, -1)) if X.ndim == 1 else X
     if X.ndim != 2 or X.shape[1] != p:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 lazy import narwhals.stable.v2 as nw
 
-from jaxreg.inputs import arrays
+from jaxreg.inputs import arrays, numeric_frames
 from jaxreg.inputs.encoding import Encoding, Factor
 
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
@@ -38,11 +38,15 @@ def column_names(name: str, value: Any) -> tuple[str, ...] | None:
     return None if frame is None else tuple(map(str, frame.columns))
 
 
-def encode(frame: nw.DataFrame[Any], intercept: bool, partial: bool) -> tuple[np.ndarray, Encoding]:
-    """The matrix, and how to make it again from other rows.
+def encode(value: Any, intercept: bool, partial: bool) -> tuple[Any, Encoding | None]:
+    """A frame's matrix, and how to make it again from other rows. Anything else stays as it is.
 
     A factor's first level gets no column. Without an intercept, that of the first factor does.
     """
+    if whole := numeric_frames.read(value):
+        return whole.values, Encoding(_check_distinct(whole.names), library=whole.library)
+    if (frame := as_frame("X", value)) is None or 0 in frame.shape:
+        return value if frame is None else np.empty(frame.shape), None
     terms, labelled = _terms(frame), _labelled(frame)
     factors: list[tuple[int, Factor]] = []
     for position, series in labelled.items():
@@ -55,8 +59,13 @@ def encode(frame: nw.DataFrame[Any], intercept: bool, partial: bool) -> tuple[np
     return _matrix(frame, encoding), encoding
 
 
-def encode_like(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
-    """The matrix of new rows, whose columns are matched by name."""
+def encode_like(value: Any, encoding: Encoding) -> Any:
+    """The same for new rows, whose columns are matched by name."""
+    whole = None if encoding.factors else numeric_frames.read(value)
+    if whole and (whole.names == encoding.terms or encoding.library is None):
+        return whole.values
+    if (frame := as_frame("X", value)) is None:
+        return value
     if encoding.library is None:  # the model was fitted on an array, so they go by position
         encoding = Encoding(_terms(frame))
     places = dict(zip(_terms(frame), frame.columns, strict=True))
@@ -65,7 +74,9 @@ def encode_like(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
             f"X lacks the column {arrays.some(missing)}, which the model was fitted on"
         )
     if tuple(places) != encoding.terms:
-        frame = frame.select(nw.col([places[term] for term in encoding.terms]))
+        return encode_like(
+            frame.select(nw.col([places[term] for term in encoding.terms])).to_native(), encoding
+        )
     if strays := list(_labelled(frame, dict(encoding.factors))):
         name = encoding.terms[strays[0]]
         raise ValueError(f"X's column {name!r} holds labels, but the model was fitted on numbers")
@@ -101,8 +112,6 @@ def _check_distinct(names: Any) -> Any:
 def _labelled(frame: nw.DataFrame[Any], known: Collection[int] = ()) -> dict[int, nw.Series[Any]]:
     """The columns of labels by position, besides those known. The others must hold numbers."""
     found: dict[int, nw.Series[Any]] = {}
-    if all(map(_is_number, _types(frame))):
-        return found
     for position, (name, dtype) in enumerate(frame.schema.items()):
         if _is_number(dtype):
             continue
@@ -121,13 +130,6 @@ def _labelled(frame: nw.DataFrame[Any], known: Collection[int] = ()) -> dict[int
                 f"X's column {name!r} must hold numbers or text, not {' and '.join(kinds)}"
             )
     return found
-
-
-def _types(frame: nw.DataFrame[Any]) -> list[Any]:
-    """The distinct types of the columns. A whole schema would take longer than a wide fit."""
-    native = frame.to_native()
-    types = native.schema.types if frame.implementation.is_pyarrow() else native.dtypes
-    return [frame[:, j].dtype for j in dict(zip(types, itertools.count())).values()]
 
 
 def _is_number(dtype: Any) -> bool:
@@ -198,15 +200,9 @@ def _matrix(frame: nw.DataFrame[Any], encoding: Encoding) -> np.ndarray:
 
 
 def _numeric(frame: nw.DataFrame[Any]) -> np.ndarray:
-    """The values, column after column as the library holds them."""
-    native = frame.to_native()
-    if not frame.implementation.is_pyarrow():
-        values = native.to_numpy()
-    elif len(frame) and all(dtype.is_float() for dtype in _types(frame)):  # in one call
-        (batch,) = native.combine_chunks().to_batches()
-        values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-    else:
-        values = frame.to_numpy()
-    if values.dtype.kind in "fiub":
-        return values
+    """The values of columns that all hold numbers."""
+    if whole := numeric_frames.read(frame.to_native()):
+        return whole.values
+    if frame.implementation.is_pyarrow() and (values := frame.to_numpy()).dtype.kind in "fiub":
+        return values  # its own cast refuses to round a large integer
     return frame.select(nw.all().cast(nw.Float64)).to_numpy()

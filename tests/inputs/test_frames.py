@@ -232,3 +232,19 @@ def test_hitters_straight_from_its_file(test_data, library):
     close(ours.error, theirs.error)
     close(ours.path.coef, theirs.path.coef)
     close(ours.predict(frame[:1]), theirs.predict(encoded.to_numpy(float)[:1]))
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("first", ["uint64", "int32", "bool", "float16"])
+@pytest.mark.parametrize("second", ["int8", "float32"])
+def test_columns_of_different_numeric_types_keep_their_values(library, first, second):
+    most = np.iinfo(first).max if "int" in first else 1
+    columns = {"a": np.array([0, most, 1], first), "b": np.array([-1, 2, 5], second)}
+    X, encoding = read_design(library(columns))
+    assert encoding.names == ("a", "b")
+    assert X.T.astype(float).tolist() == [x.astype(float).tolist() for x in columns.values()]
+
+
+def test_integers_that_numpy_lacks():
+    frame = pl.DataFrame({"a": [1, 2], "b": [3, -4]}, schema={"a": pl.Int128, "b": pl.Int8})
+    assert read_design(frame)[0].tolist() == [[1, 3], [2, -4]]
