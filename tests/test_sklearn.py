@@ -152,7 +152,7 @@ def test_the_general_estimators_are_the_verbs():
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(ours.Lasso(), ours.Ridge()),
+        *(ours.Lasso(), slow(ours.Ridge())),
         *map(slow, [ours.LassoCV(), ours.RidgeCV(), ours.ElasticNet(), ours.ElasticNetCV()]),
         *map(slow, [ours.PenalizedRegressor(), ours.PenalizedClassifier()]),
     ],

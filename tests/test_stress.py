@@ -59,5 +59,6 @@ def test_newton_steps_go_on_where_the_likelihood_is_all_but_flat():
     assert stress.fault(4338, "multinomial", (20, 300), 0) is None
 
 
+@pytest.mark.slow
 def test_newton_steps_where_the_hessians_columns_are_long_and_all_but_alike():
     assert stress.fault(4069, "binomial", (20, 300), 1) is None

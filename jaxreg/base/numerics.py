@@ -108,6 +108,7 @@ def least(x: Array) -> Array:
         start = jnp.array(jnp.inf, x.dtype), jnp.int32(0)
         return jax.lax.reduce((x, jnp.arange(len(x), dtype=jnp.int32)), start, lower, (0,))[1]
 
+    x = jax.lax.stop_gradient(x)
     return jax.lax.platform_dependent(
         x, cpu=in_order, default=lambda x: jax.lax.argmin(x, 0, jnp.int32)
     )

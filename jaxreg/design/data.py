@@ -37,7 +37,7 @@ class Data(Record):
     Read X through `rows`: it may still be `unshifted`, where that spares a copy of it.
     Rows of an X that is `sharded` must be picked by weights, and never by index.
     Where the rows are stand-ins, `counts` (n,) says how many real ones each stands for.
-    `copies` are those of X that `Rows` can use, which all training sets share.
+    `copies` are those of X that `Rows` can use, by name. All training sets share them.
     """
 
     X: Any
@@ -46,7 +46,7 @@ class Data(Record):
     layout: Layout
     offset: Any = None
     counts: Any = None
-    copies: tuple[Any, ...] = ()
+    copies: dict[str, Array] | None = None
     unshifted: bool = static(default=False)
     sharded: bool = static(default=False)
     joint: bool = static(default=False)

@@ -48,9 +48,9 @@ class Rows(Record):
     sparse = False
 
     @staticmethod
-    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array, *copies: Any) -> Rows:
+    def of(X: Array | Sparse, weight: Array, centre: Array, unit: Array, **copies: Any) -> Rows:
         """The form that suits X."""
-        return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit, *copies)
+        return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit, **copies)
 
     @staticmethod
     def plain(Z: Array) -> Rows:

@@ -46,7 +46,7 @@ class Training(Record):
             return self
         scaling, data = self.scaling, self.data
         weight, y = _weigh(data.weight, data.y, scaling.y_centre)
-        rows = Rows.of(data.rows(), weight, scaling.x_centre, scaling.unit, *data.copies)
+        rows = Rows.of(data.rows(), weight, scaling.x_centre, scaling.unit, **(data.copies or {}))
         return self.replace(design=rows, response=self.response.replace(y=y))
 
 

@@ -74,9 +74,8 @@ def encode_like(value: Any, encoding: Encoding) -> Any:
             f"X lacks the column {arrays.some(missing)}, which the model was fitted on"
         )
     if tuple(places) != encoding.terms:
-        return encode_like(
-            frame.select(nw.col([places[term] for term in encoding.terms])).to_native(), encoding
-        )
+        frame = frame.select(nw.col([places[term] for term in encoding.terms]))
+        return encode_like(frame.to_native(), encoding)
     if strays := list(_labelled(frame, dict(encoding.factors))):
         name = encoding.terms[strays[0]]
         raise ValueError(f"X's column {name!r} holds labels, but the model was fitted on numbers")

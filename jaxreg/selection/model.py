@@ -160,7 +160,7 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
 
     `summary` holds the rows' moments, where they are already known.
     """
-    if not job.data.copies and any(wanted := job.plan.copies(job.data, job.count)):
+    if not job.data.copies and (wanted := job.plan.copies(job.data, job.count)):
         job = job.replace(data=job.data.replace(copies=_copies(job.data.rows(), wanted)))
     data, plan = job.data.replace(weight=weight), job.plan
     summary = summary or moments.summarize(data, job.tall)
@@ -176,8 +176,8 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
 
 
 @partial(jit, static_argnums=1)
-def _copies(X: Array, dtypes: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(dtype and X.T.astype(dtype) for dtype in dtypes)
+def _copies(X: Array, names: tuple[str, ...]) -> dict[str, Array]:
+    return {name: X.T.astype(jnp.float32) if name == "rough" else X.T for name in names}
 
 
 def _decompose(model: Model, least: Array | float) -> ridge.Spectrum:

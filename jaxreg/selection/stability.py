@@ -79,5 +79,5 @@ def _on_half(job: Job, rows: Any) -> Model:
 def _some_rows(data: Any, rows: Array) -> Any:
     y, offset = jax.tree.map(lambda x: take(x, rows, -1), (data.y, data.offset))
     weight = jnp.where(rows < len(data.weight), take(data.weight, rows), 0)
-    data = data.replace(X=data.rows(rows), copies=(), sharded=False)
+    data = data.replace(X=data.rows(rows), copies=None, sharded=False)
     return data.replace(y=y, offset=offset, weight=weight)

@@ -75,16 +75,16 @@ class Plan(Record):
         """Whether the first method gains digits gradually, so that asking for fewer is quicker."""
         return self.sparse or not self.gaussian or self._by_admm(shape, count)
 
-    def copies(self, data: Data, count: int) -> tuple[Any, Any]:
-        """The dtypes of `Rows.transposed` and `Rows.rough`, or None where they would not pay."""
+    def copies(self, data: Data, count: int) -> tuple[str, ...]:
+        """Those of `Rows.transposed` and `Rows.rough` that would pay."""
         (n, p), here = data.X.shape, self.cpu and not (self.traced or self.sparse or data.sharded)
         if not (here and 2**20 <= n * p <= 2**28):  # worth compiling, and with memory to spare
-            return None, None
+            return ()
         if p > 4 * n and self.kind in ("lasso", "elastic"):
-            return None, "float32"
+            return ("rough",)
         by_admm = self._by_admm((n, p), count) and not (self.closed_form or self.general)
         by_rows = by_admm and p <= 4 * n and not self.uses_moments(n, p, count)
-        return data.X.dtype.name if by_rows else None, None
+        return ("transposed",) if by_rows else ()
 
     def brief(self, data: Data) -> bool:
         """Whether an eager path on second moments is too quick to be worth a thread."""

@@ -146,6 +146,7 @@ def test_minimize_agrees_with_fit_in_any_units(penalty, solver, tol):
         close(found.value / unit**2, value, 1e-6)
 
 
+@pytest.mark.slow
 def test_minimize_over_a_pytree_with_factors():
     X, y = problem()
     factor = np.array([1, 2, np.inf, 1, 1, 1])

@@ -11,7 +11,7 @@ from tests.truth import PENALTIES, TALL, WIDE, close, problem, slow
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 
 
-@pytest.mark.parametrize("penalty", [*PENALTIES[:2], jaxreg.ElasticNet(0.5, scale_y=True)])
+@pytest.mark.parametrize("penalty", [*PENALTIES[:2], slow(jaxreg.ElasticNet(0.5, scale_y=True))])
 @pytest.mark.parametrize(("shape", "folds"), [(TALL, 3), slow(WIDE, 3), (TALL, "loo")])
 def test_cv(penalty, shape, folds):
     X, Y = problem(shape, targets=(3,))

@@ -84,6 +84,7 @@ def test_families_meet_their_optimality_conditions(name, shape):
 
 
 @pytest.mark.parametrize("penalty", [slow(jaxreg.ElasticNet(0.3)), jaxreg.Lasso()])
+@pytest.mark.slow
 def test_a_support_too_large_to_factorize(penalty):
     X, y = large()
     fit = jaxreg.fit(X, y, penalty, 0.01)

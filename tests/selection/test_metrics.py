@@ -75,6 +75,7 @@ def test_metrics_and_predictions_against_refits(loss, metric, truth):
     assert cv.lam_1se >= cv.lam_min
 
 
+@pytest.mark.slow
 def test_own_metric_traced_and_by_leverage():
     def worst(y, prediction):
         return jnp.abs(y - prediction).max()

@@ -47,7 +47,7 @@ def test_other_losses(name, penalty, shape, alone):
 
 
 def test_a_transposed_copy_changes_no_answer(alone, monkeypatch):
-    monkeypatch.setattr(Plan, "copies", lambda *_: ("float64", None))
+    monkeypatch.setattr(Plan, "copies", lambda *_: ("transposed",))
     X, _ = problem((60, 8))
     y = families.response("multinomial", X)
     path = jaxreg.path(X, y, Lasso(), 20, loss="multinomial")
@@ -73,6 +73,7 @@ def test_its_certificate_is_that_of_the_answers_it_returns(monkeypatch):
         close(getattr(own, name), getattr(fresh, name), 1e-12)
 
 
+@pytest.mark.slow
 def test_groups_under_another_loss(alone):
     X, _ = problem((60, 9))
     y, groups = families.response("binomial", X), np.arange(9) // 3

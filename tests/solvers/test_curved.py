@@ -97,6 +97,7 @@ def test_group_lasso_paths(shape):
             assert_groups_are_optimal(X, y, fit, **options)
 
 
+@pytest.mark.slow
 def test_group_lasso_with_signs_and_a_free_group():
     X, y = problem()
     penalty, factor = GroupLasso(list("aabbcc")), np.array([2, 2, 1, 1, 0, 0])
@@ -116,6 +117,7 @@ def test_an_infinite_factor_leaves_a_group_out():
         assert_groups_are_optimal(X, y, fit, factor.clip(0, 1e9), positive=True)
 
 
+@pytest.mark.slow
 def test_group_df_with_more_columns_than_rows():
     X, y = problem(WIDE)
     fit = jaxreg.path(X, y, GroupLasso(np.arange(300) // 10), 30)[-1]

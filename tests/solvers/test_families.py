@@ -24,7 +24,7 @@ def check_path(name, X, y, penalty=None, lams=100, tol=1e-6, **options):
 
 
 @pytest.mark.parametrize(
-    "name", ["binomial", slow("poisson"), "multinomial", slow("huber"), slow("efron")]
+    "name", ["binomial", slow("poisson"), slow("multinomial"), slow("huber"), slow("efron")]
 )
 def test_default_path_on_hard_designs(name):
     X, _ = problem(SHAPE)
@@ -58,7 +58,8 @@ def test_default_path_on_wide_data(name, penalty, lams):
     assert path.df[0] < 2.1 < 10 < path.df[-1]
 
 
-@pytest.mark.parametrize("name", ["poisson", slow("binomial"), slow("huber"), slow("breslow")])
+@pytest.mark.parametrize("name", ["poisson", "binomial", "huber", "breslow"])
+@pytest.mark.slow
 def test_a_tall_path_takes_few_passes_over_the_rows(name):
     X, _ = problem((9001, 15))
     options = {"sample_weight": np.arange(9001.0) % 3, "bounds": (-0.02, np.inf)}
@@ -131,7 +132,7 @@ def test_separable_classes():
     assert jaxreg.fit(X, response("binomial", X), Lasso(), 0, loss="binomial").converged
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson", "efron"])
+@pytest.mark.parametrize("name", ["binomial", slow("poisson"), slow("efron")])
 def test_linear_predictors_of_a_thousand(name):
     X, _ = problem(SHAPE)
     y, offset = response(name, X), np.full(60, 1e3)
@@ -164,6 +165,7 @@ def test_curved_penalties_are_stationary(name, penalty):
         assert abs(level) < 1e-9
 
 
+@pytest.mark.slow
 def test_groups_span_the_classes():
     X, _ = problem(SHAPE)
     y, groups = response("multinomial", X), np.array([0, 0, 1, 2, 2, 2, 3, 4])
@@ -200,6 +202,7 @@ def test_own_loss_own_penalty_and_other_routes_give_the_built_in_answer():
     )
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_convex():
     X, y = problem(SHAPE)
     y[:6] += 50

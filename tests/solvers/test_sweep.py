@@ -64,6 +64,7 @@ def test_other_penalties_with_many_columns(penalty, options):
     close(path.coef[-1], jaxreg.fit(X, y, penalty, 0.03, solver="newton", **options).coef, 1e-8)
 
 
+@pytest.mark.slow
 def test_elastic_net_with_many_columns():
     (X, y), folds, penalty = problem((640, 450)), np.arange(640) % 4, jaxreg.ElasticNet(0.5)
     cv = jaxreg.cv(X, y, penalty, np.geomspace(1, 1e-3, 30), folds=folds)
