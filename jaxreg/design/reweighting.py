@@ -37,7 +37,7 @@ def reweighted(of_one: Callable[..., Moments], X: Any, weight: Array, full: bool
                 return mean, squares - mean**2 * total
             return mean, take(sums, place, 1) - mean[:, :, None] * mean[:, None] * total[:, None]
 
-        cancels = largest_of_lanes(jnp.any(mean**2 * total > 15 / 16 * squares))
+        cancels = largest_of_lanes(~jnp.all(mean**2 * total <= 15 / 16 * squares))
         return jax.lax.cond(cancels, lambda: jax.vmap(alone, (None, 0))(X, weights), shared)
 
     if isinstance(X, Sparse):

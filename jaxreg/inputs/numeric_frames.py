@@ -40,8 +40,9 @@ def read(value: Any) -> Numbers | None:
 
 
 def _of_pandas(frame: Any) -> Any:
-    plain = all(isinstance(x, np.dtype) and x.kind in "fiub" for x in set(frame.dtypes.tolist()))
-    return frame.to_numpy() if plain else None
+    """Booleans beside numbers would come as Python objects."""
+    kinds = {x.kind if isinstance(x, np.dtype) else "O" for x in set(frame.dtypes.tolist())}
+    return frame.to_numpy() if kinds <= set("fiu") or kinds == {"b"} else None
 
 
 def _of_polars(frame: Any) -> Any:

@@ -164,9 +164,8 @@ def flush(swept: Swept, batch: Batch) -> Swept:
     def updated(strip: Array) -> Array:
         end = strip.shape[1]
         rows = slice(end - len(strip), end)
-        return fresh[rows, None] * strip * fresh[:end] - combined(
-            U[:, rows].T * batch.inverse, U[:, :end]
-        )
+        change = combined(U[:, rows].T * batch.inverse, U[:, :end])
+        return fresh[rows, None] * strip * fresh[:end] - change
 
     return Swept(list(map(updated, swept.strips)))
 
