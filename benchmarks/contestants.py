@@ -143,7 +143,7 @@ def peak_megabytes():
 def measure(call, seconds, compiles=True):
     """The first call's time, the median of later ones, the first call's memory, and its result."""
     before, times = peak_megabytes(), []
-    while len(times) < 2 or (sum(times[1:]) < seconds and len(times) < 200):
+    while len(times) < 2 or (sum(times[1:]) < seconds and len(times) < 5000):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
