@@ -62,7 +62,7 @@ def encode(value: Any, intercept: bool, partial: bool) -> tuple[Any, Encoding | 
 def encode_like(value: Any, encoding: Encoding) -> Any:
     """The same for new rows, whose columns are matched by name."""
     whole = None if encoding.factors else numeric_frames.read(value)
-    if whole and (whole.names == encoding.terms or encoding.library is None):
+    if whole and (_check_distinct(whole.names) == encoding.terms or encoding.library is None):
         return whole.values
     if (frame := as_frame("X", value)) is None:
         return value

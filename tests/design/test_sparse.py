@@ -83,7 +83,7 @@ def test_families_meet_their_optimality_conditions(name, shape):
     assert max(families.violation(name, X, y, fit) for fit in path) < 1e-6
 
 
-@pytest.mark.parametrize("penalty", [slow(jaxreg.ElasticNet(0.3)), jaxreg.Lasso()])
+@pytest.mark.parametrize("penalty", [jaxreg.ElasticNet(0.3), jaxreg.Lasso()])
 @pytest.mark.slow
 def test_a_support_too_large_to_factorize(penalty):
     X, y = large()

@@ -248,3 +248,9 @@ def test_columns_of_different_numeric_types_keep_their_values(library, first, se
 def test_integers_that_numpy_lacks():
     frame = pl.DataFrame({"a": [1, 2], "b": [3, -4]}, schema={"a": pl.Int128, "b": pl.Int8})
     assert read_design(frame)[0].tolist() == [[1, 3], [2, -4]]
+
+
+def test_new_rows_may_not_repeat_a_name_even_where_they_go_by_position():
+    encoding = read_design(np.eye(2))[1]
+    with pytest.raises(ValueError, match="repeats"):
+        read_new_rows(pd.DataFrame(np.eye(2), columns=["a", "a"]), encoding)
