@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import dot, least, ratio, take
+from jaxreg.base.numerics import apart, dot, least, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data
@@ -39,13 +39,7 @@ class Summary(Record):
 @partial(jit, static_argnames="full")
 def summarize_blocks(data: Data, rows: Array, full: bool) -> Summary:
     """Each block's moments, stacked. `rows` (K, m) lists their rows, padded with n."""
-
-    def block(index: Array) -> Summary:
-        weight = take(data.weight, index) * (index < len(data.X))
-        counts = 1 if data.counts is None else take(data.counts, index)
-        return _summarize(data.rows(index), take(data.y, index, -1), weight, full, counts)
-
-    return jax.lax.map(block, rows)
+    return jax.lax.map(partial(_block, data, full), rows)
 
 
 @partial(jit, static_argnames="full")
@@ -58,10 +52,15 @@ def summarize(data: Data, full: bool) -> Summary:
         counts = 1 if data.counts is None else data.counts
         return _summarize(data.rows(), data.y, data.weight, full, counts)
 
+    def add(xx: Array, index: Array) -> tuple[Array, Summary]:
+        block = _block(data, full, index)
+        return xx + block.xx, block.replace(xx=None)
+
     if count < 2 or data.sharded or data.sparse:
         return at_once(data)
     rows = jnp.arange(count * -(-n // count)).reshape(count, -1)
-    merged = merge(summarize_blocks(data, rows, full), jnp.ones(count))
+    xx, blocks = jax.lax.scan(add, jnp.zeros((p,) * (1 + full), data.weight.dtype), rows)
+    merged = _pooled(blocks, jnp.ones(count, xx.dtype), xx)
     # A block whose weights are all 0 has no mean, so derivatives do not go through the blocks.
     sums = with_derivatives(
         merged.replace(count=None), lambda data: at_once(data).replace(count=None), data
@@ -73,17 +72,28 @@ def summarize(data: Data, full: bool) -> Summary:
 def merge(blocks: Summary, chosen: Array) -> Summary:
     """The moments of the chosen blocks together. Only sums occur, so nothing cancels."""
     chosen = chosen.astype(blocks.weight.dtype)
-    between = _summarize(blocks.x_mean, blocks.y_mean.T, chosen * blocks.weight, blocks.xx.ndim > 2)
+    return _pooled(blocks, chosen, _total(chosen, blocks.xx))
 
-    def within(sums: Array) -> Array:
-        return dot(chosen, sums.reshape(len(chosen), -1)).reshape(sums.shape[1:])
 
+def _pooled(blocks: Summary, chosen: Array, xx: Array) -> Summary:
+    """The same, given the sum of their xx."""
+    between = _summarize(blocks.x_mean, blocks.y_mean.T, chosen * blocks.weight, xx.ndim == 2)
     return between.replace(
         count=jnp.sum(blocks.count * (chosen > 0)),
-        xx=between.xx + within(blocks.xx),
-        xy=between.xy + within(blocks.xy),
-        yy=between.yy + within(blocks.yy),
+        xx=between.xx + xx,
+        xy=between.xy + _total(chosen, blocks.xy),
+        yy=between.yy + _total(chosen, blocks.yy),
     )
+
+
+def _total(chosen: Array, sums: Array) -> Array:
+    return dot(chosen, sums.reshape(len(chosen), -1)).reshape(sums.shape[1:])
+
+
+def _block(data: Data, full: bool, index: Array) -> Summary:
+    weight = take(data.weight, index) * (index < len(data.X))
+    counts = 1 if data.counts is None else take(data.counts, index)
+    return _summarize(apart(data.rows(index)), take(data.y, index, -1), weight, full, counts)
 
 
 def _summarize(X: Any, y: Array, weight: Array, full: bool, counts: Any = 1) -> Summary:
