@@ -13,7 +13,7 @@ from jax import Array
 from jaxreg.base.numerics import apart, dot, root, symmetric, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
-from jaxreg.design.forms import weighted_gram
+from jaxreg.design.forms import Rows
 
 
 class Split(Record):
@@ -143,4 +143,4 @@ def kernel(columns: Array) -> Array:
 def _moments(Z: Array, split: Split) -> tuple[Array, Array]:
     seen = take(Z, split.train)
     mean = dot(split.centring, seen)
-    return mean, weighted_gram(seen - mean, split.weight)
+    return mean, Rows.about(seen, split.weight, mean).gram()

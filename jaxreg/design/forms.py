@@ -53,6 +53,11 @@ class Rows(Record):
         return (SparseRows if isinstance(X, Sparse) else Rows)(X, weight, centre, unit, **copies)
 
     @staticmethod
+    def about(X: Array | Sparse, weight: Array, centre: Array) -> Rows:
+        """The same, in the units of X and of the weights."""
+        return Rows.of(X, weight, centre, jnp.ones_like(centre))
+
+    @staticmethod
     def plain(Z: Array) -> Rows:
         """A matrix as it is."""
         return Rows(Z, jnp.ones_like(Z[:, 0]), jnp.zeros_like(Z[0]), jnp.ones_like(Z[0]))
@@ -127,7 +132,24 @@ class Rows(Record):
 
     def gram(self, dtype: Any = None) -> Array:
         """Z'Z, in the working precision or a lower one."""
-        return weighted_gram(*(jnp.asarray(x, dtype) for x in (self.unweighted(), self.weight)))
+
+        def total(X: Array, weight: Array) -> Array:
+            Z = jnp.asarray(self.replace(X=X, weight=weight).dense(), dtype)
+            return symmetric(Z, Z, 0)
+
+        def formula(rows: Rows) -> Array:
+            Z = rows.unweighted()
+            return jnp.asarray(dot(Z.T * rows.weight, Z), dtype)
+
+        return with_derivatives(sum_of_strips(total, self.X, self.weight, axis=0), formula, self)
+
+    def squares(self, weights: Array) -> Array:
+        """Each column's sum of squares (K, p), with these weights (K, n) in place of its own."""
+
+        def total(X: Array, weights: Array) -> Array:
+            return dot(weights.T, ((X - self.centre) * self.unit) ** 2)
+
+        return sum_of_strips(total, self.X, weights.T, axis=0)
 
     def as_rows(self) -> Rows:
         """Itself."""
@@ -158,6 +180,10 @@ class SparseRows(Rows):
     def gram(self, dtype: Any = None) -> Array:
         """Z'Z."""
         return jnp.asarray(by_products(self.curvature, len(self.unit), self.unit.dtype), dtype)
+
+    def squares(self, weights: Array) -> Array:
+        """Each column's sum of squares (K, p), with these weights (K, n) in place of its own."""
+        return self.X.powers(weights, self.centre, 2) * self.unit**2
 
     def _forward(self, b: Array) -> Array:
         return self.X.times(b)
@@ -208,14 +234,3 @@ class Gram(Record):
 
 
 Design = Rows | Gram
-
-
-def weighted_gram(X: Array, weight: Array) -> Array:
-    """`X' diag(weight) X`."""
-
-    def total(X: Array, weight: Array) -> Array:
-        scaled = X * root(weight)[:, None]
-        return symmetric(scaled, scaled, 0)
-
-    gram = sum_of_strips(total, X, weight, axis=0)
-    return with_derivatives(gram, lambda X, w: dot(X.T * w, X), X, weight)

@@ -12,7 +12,7 @@ from jaxreg.base.numerics import apart, dot, least, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data
-from jaxreg.design.forms import Rows, SparseRows, weighted_gram
+from jaxreg.design.forms import Rows
 from jaxreg.design.reweighting import reweighted
 from jaxreg.design.sparse import Sparse
 
@@ -102,7 +102,7 @@ def _summarize(X: Any, y: Array, weight: Array, full: bool, counts: Any = 1) -> 
     y_mean = _mean(y.T, weight)
     y = y - y_mean[..., None]
     pull = y * weight
-    xy = Rows.of(X, weight, x_mean, jnp.ones_like(x_mean)).gather(pull)
+    xy = Rows.about(X, weight, x_mean).gather(pull)
     count = jnp.sum(counts * (weight > 0))
     return Summary(count, weight.sum(), x_mean, y_mean, xx, xy, jnp.sum(pull * y, -1))
 
@@ -110,7 +110,7 @@ def _summarize(X: Any, y: Array, weight: Array, full: bool, counts: Any = 1) -> 
 def _of_dense(X: Array, weight: Array, full: bool) -> tuple[Array, Array]:
     """Centring comes first: later, it could cancel."""
     mean = _mean(X, weight)
-    return mean, weighted_gram(X - mean, weight) if full else dot(weight, (X - mean) ** 2)
+    return mean, Rows.about(X, weight, mean).gram() if full else dot(weight, (X - mean) ** 2)
 
 
 def _of_sparse(X: Sparse, weight: Array, full: bool) -> tuple[Array, Array]:
@@ -120,7 +120,7 @@ def _of_sparse(X: Sparse, weight: Array, full: bool) -> tuple[Array, Array]:
     squares = X.powers(weight, mean, 2)
     if not full:
         return mean, squares
-    gram = SparseRows(X, weight, mean, jnp.ones_like(mean)).gram()
+    gram = Rows.about(X, weight, mean).gram()
     return mean, jnp.where(jnp.eye(len(mean), dtype=bool), squares, (gram + gram.T) / 2)
 
 

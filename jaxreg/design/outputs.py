@@ -133,10 +133,7 @@ class Outputs(Record):
 
     def squares(self, weights: Array) -> Array:
         """Each column's sum of squares, with its output's weights (K, n)."""
-        if not self.sparse:
-            return self.picked().squares(weights)
-        sums = self.rows.X.powers(weights, self.rows.centre, 2) * self.rows.unit**2
-        return self.gain**2 * self.join(sums, weights.sum(-1))
+        return self.gain**2 * self.join(self.rows.squares(weights), weights.sum(-1))
 
     def _gathered(self, r: Array, by_column: Array) -> Array:
         return self.gain * self.join(by_column.reshape(*r.shape[:-1], -1), r.sum(-1))

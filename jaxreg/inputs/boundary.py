@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -80,7 +79,7 @@ class Boundary(Record):
         rows = np.arange(array.shape[0])
         if weight is not None and not is_tracer(weight):
             rows = rows[weight > 0]
-        rows = rows[np.linspace(0, len(rows) - 1, 9).astype(int)]
+        rows = rows[np.arange(9) * (len(rows) - 1) // 8]
         if isinstance(array, jax.Array):
             with contextlib.nullcontext() if self.traced else self._scope():
                 return _shifted(array, rows, self.work)
@@ -91,9 +90,9 @@ class Boundary(Record):
             return Sparse.of(array), shift
         result = arrays.aligned(array.shape, self.work)
         subtract = functools.partial(np.subtract, dtype=np.float64, casting="same_kind")
-        count = min(1 + array.size // 2**22, os.cpu_count() or 1)
-        parts = zip(np.array_split(array, count), np.array_split(result, count), strict=True)
-        in_threads([functools.partial(subtract, part, shift, out) for part, out in parts])
+        step = max(1, 2**22 * len(array) // array.size)
+        parts = [slice(i, i + step) for i in range(0, len(array), step)]
+        in_threads([functools.partial(subtract, array[i], shift, result[i]) for i in parts])
         return result, shift
 
     def _cast(self, x: Any) -> Any:

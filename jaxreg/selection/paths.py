@@ -1,6 +1,6 @@
 """The path on all rows, with the statistics that criteria need."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from jaxreg.base.tree import Record
 from jaxreg.design import support
 from jaxreg.design.data import Layout
 from jaxreg.design.forms import Design, Gram, Response
+from jaxreg.design.moments import summarize
 from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
 from jaxreg.selection.padding import padded
@@ -70,8 +71,35 @@ def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, O
     """Solve the job on all its rows."""
     job = padded(job)
     model = prepare(job, job.data.weight)
-    with one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext():
+    with _blas_threads(job):
         return jax.block_until_ready((model.per_target(estimate, init), overall(model, criteria)))
+
+
+def bare_fit(job: Job, init: Array | None) -> tuple[Estimates, Overall]:
+    """The same, eagerly, for a caller that needs neither the df nor ridge's spectrum."""
+
+    def answer(model: Model, init: Array | None) -> Estimates:
+        return report(model, model.unpacked(model.solve(init)))
+
+    job, model = padded(job), None
+    summary = summarize(job.data, job.tall)
+    if job.tall and job.plan.solves_once(job.data, job.count):
+        direct = job.replace(plan=job.plan.replace(solver="newton"))
+        model = prepare(direct, job.data.weight, summary)
+        model = model if _well_conditioned(model.problem, job.lams) else None
+    model = model or prepare(job, job.data.weight, summary)
+    with _blas_threads(model.job):
+        return jax.block_until_ready((model.per_target(answer, init), overall(model, False)))
+
+
+def _blas_threads(job: Job) -> AbstractContextManager[Any]:
+    return one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext()
+
+
+@jit
+def _well_conditioned(problem: Problem, lams: Array) -> Array:
+    """Whether the L2 weights alone leave half the digits in the normal equations."""
+    return problem.term.levels(lams[-1])[1].min() >= eps(lams) ** 0.5 * problem.width
 
 
 def knot_path(job: Job, drops: bool, max_steps: int) -> tuple[Any, tuple[Estimates, Overall]]:

@@ -57,7 +57,8 @@ class Ridge(_OnNumPy, linear_model.Ridge):
             raise ValueError(f"alpha has {len(alpha)} penalties, but y has {targets} targets")
         fit = task.fit(penalties.Ridge(), alpha / task.total_weight)
         task.store(fit)
-        self.n_iter_, self.solver_ = task.passes(fit), "newton" if self.positive else "svd"
+        self.n_iter_ = task.passes(fit)
+        self.solver_ = "newton" if fit.singular_values is None else "svd"
         return self
 
 

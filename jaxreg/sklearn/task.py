@@ -23,7 +23,7 @@ from jaxreg.results.fit import Fit
 from jaxreg.results.path import Path
 from jaxreg.selection import rules
 from jaxreg.selection.cross_validation import Scores, cross_validate
-from jaxreg.selection.paths import fit_path
+from jaxreg.selection.paths import bare_fit
 
 _LEAST_TOL = 1e-10  # a smaller gap is rounding error, which no more iterations remove
 
@@ -112,7 +112,7 @@ class Task:
     def fit(self, penalty: Any, lam: Any, init: Any = None) -> Fit:
         """The fit at one lambda, or at one for each target. `init` is like `coef_`."""
         call = request(self.X, self.y, penalty, np.asarray(lam, float)[None], self.options)
-        found = call.boundary.run(fit_path, call.job, init, criteria=False)
+        found = call.boundary.run(bare_fit, call.job, init)
         fit = call.boundary.deliver(build_path(call, *found)[0])
         _warn(call, fit.gap)
         return fit

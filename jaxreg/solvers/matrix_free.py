@@ -35,14 +35,22 @@ class _Iterate(Record):
     count: Array
 
 
-def matrix_free(problem: Problem, start: Point, lams: Array, limits: Limits) -> tuple[Array, Array]:
-    """The coefficients at falling lams (B,), and the steps that each took."""
-    return newton.along(partial(_solve, problem, limits), problem.term, start, lams)
+def matrix_free(
+    problem: Problem, start: Point, lams: Array, limits: Limits, per_column: float = 2
+) -> tuple[Array, Array]:
+    """The coefficients at falling lams (B,), and their steps, of which it takes so many at most."""
+    most = min(_ROUND * _ROUNDS, int(per_column * problem.width) + _ROUND)
+    return newton.along(partial(_solve, problem, limits, most), problem.term, start, lams)
 
 
-def _solve(problem: Problem, limits: Limits, b: Array, lam: Array) -> tuple[Array, Array]:
+impatient = partial(matrix_free, per_column=0.25)
+
+
+def _solve(
+    problem: Problem, limits: Limits, most: int, b: Array, lam: Array
+) -> tuple[Array, Array]:
     term, (l1, l2) = problem.term, problem.term.levels(lam)
-    budget = jnp.minimum(limits.max_iter, min(_ROUND * _ROUNDS, 2 * problem.width + _ROUND))
+    budget = jnp.minimum(limits.max_iter, most)
 
     def pull_at(b: Array) -> Array:
         return problem.residual(b[None])[0][0] - l2 * b

@@ -13,7 +13,7 @@ from jaxreg.solvers import curved, proximal_newton
 from jaxreg.solvers.admm import ADMM
 from jaxreg.solvers.fista import fista, ista
 from jaxreg.solvers.homotopy import homotopy
-from jaxreg.solvers.matrix_free import matrix_free
+from jaxreg.solvers.matrix_free import impatient, matrix_free
 from jaxreg.solvers.newton import fallback, newton
 from jaxreg.solvers.problem import Method
 from jaxreg.solvers.splitting import Effort
@@ -23,6 +23,7 @@ Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
 MOST_MOMENTS = 2048  # the columns of a sparse X whose Gram matrix is still worth forming
 _FEW = 128  # rows or columns, up to which a factorization for each lambda is the quickest way
+_MANY = 10  # lambdas, from which they can share factorizations
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 
 
@@ -71,9 +72,15 @@ class Plan(Record):
         most = min(n, MOST_MOMENTS) if self.sparse else n
         return self.gaussian and p <= most and (count > 1 or p <= 512 or self.dense)
 
+    def solves_once(self, data: Data, count: int) -> bool:
+        """Whether ridge's coefficients come much sooner by Cholesky than by its decomposition."""
+        n, p = data.X.shape
+        return self.closed_form and count == 1 and data.targets is None and _FEW < p <= n
+
     def iterates(self, shape: tuple[int, int], count: int) -> bool:
         """Whether the first method gains digits gradually, so that asking for fewer is quicker."""
-        return self.sparse or not self.gaussian or self._by_admm(shape, count)
+        quick = self._by_admm(shape, count) or self._by_products(shape, count)
+        return self.sparse or not self.gaussian or quick
 
     def copies(self, data: Data, count: int) -> tuple[str, ...]:
         """Those of `Rows.transposed` and `Rows.rough` that would pay."""
@@ -113,7 +120,7 @@ class Plan(Record):
         return self.replace(sparse=design.sparse)._stages(design.shape, count)
 
     def _stages(self, shape: tuple[int, int], count: int) -> list[Stage]:
-        p, ladder = shape[1], partial(self._ladder, shape, count)
+        (n, p), ladder = shape, partial(self._ladder, shape, count)
         if self.kind == "concave":  # short strides keep to one local minimum
             method = getattr(curved, "newton" if self.solver == "auto" else self.solver)
             method = method if self.gaussian else proximal_newton.around(method)
@@ -122,23 +129,63 @@ class Plan(Record):
             return ladder(ista if self.solver == "ista" else fista, p, 20, 0, last_resort=True)
         if not self.gaussian:
             return self._nonlinear(shape, count)
-        finish = ladder(
-            curved.newton if self.curved else newton, p, 25, 0.5, exact=True, last_resort=True
-        )
+        whole = self.kind == "ridge" and not self.bounded  # so its support has one size
+        method = curved.newton if self.curved else fallback if whole else newton
+        finish = ladder(method, p, 25, 0.5, exact=True, last_resort=True)
         if self.sparse and self.solver == "auto" and not self.curved:
             return self._matrix_free(p, count, finish)
         by_default = self.solver == "auto" and self.kind == "lasso"
         if self.solver != "homotopy" and not by_default:
-            return self._admm(shape, count, finish) if self._by_admm(shape, count) else finish
+            return self._before(finish, shape, count)
         most = p if 3 * p <= 4 * _snug(shape) else _snug(shape)
         flags = {"exact": True, "independent": True, "last_resort": self.solver == "homotopy"}
         if self.traced:  # a fallback is then compiled whether it is needed or not
             finish = [finish[-1].replace(method=fallback)]
-        return ladder(homotopy, most, count, 0, **flags) + finish
+        exact = ladder(homotopy, most, count, 0, **flags)
+        if self._few(count) and not self.traced and len(exact) == 2 and p <= n:
+            exact = [*_leaps(exact[-1])[:1], exact[-1]]
+        return exact + finish
+
+    def _before(self, sure: list[Stage], shape: tuple[int, int], count: int) -> list[Stage]:
+        """The sure stages, behind those of a quicker method if one applies."""
+        if self._by_admm(shape, count):
+            return self._admm(shape, count, sure)
+        return self._products(shape, count, sure) if self._by_products(shape, count) else sure
+
+    def _few(self, count: int) -> bool:
+        """Whether the lambdas are too few to share much work."""
+        return self.solver == "auto" and count < _MANY and self.cpu and not self.sparse
+
+    def _by_products(self, shape: tuple[int, int], count: int) -> bool:
+        """Whether products with a dense X reach an answer sooner than factorizations do."""
+        n, p = shape
+        if self.gaussian:
+            pays = self.kind != "lasso" and min(n, p) > _FEW and p <= 4 * n
+        else:
+            pays = n * p >= 2**16
+        return pays and self._few(count) and not self.curved
+
+    def _products(self, shape: tuple[int, int], count: int, sure: list[Stage]) -> list[Stage]:
+        """Only a very wide X needs stops on the way, to find its working sets."""
+        n, p = shape
+        method = matrix_free if self.gaussian or n < 8 * p else impatient
+        if p > 4 * n:
+            quick = [Stage(method, stage.width, 1, 0.6, exact=True) for stage in sure]
+            return self._quick_first(quick, sure)
+        on_moments = 2 * p <= n and p <= MOST_MOMENTS
+        whole = Stage(method, p, count, exact=True, on_moments=on_moments, hands_over=True)
+        if self.traced:
+            return [whole, sure[-1]]
+        return [*([] if self.uses_moments(n, p, count) else _leaps(whole)), whole, *sure]
 
     def _by_admm(self, shape: tuple[int, int], count: int) -> bool:
         """Whether lambdas are many enough to share their factorizations."""
-        if self.solver != "auto" or count < 10 or self.sparse or self.kind in ("concave", "bridge"):
+        if (
+            self.solver != "auto"
+            or count < _MANY
+            or self.sparse
+            or self.kind in ("concave", "bridge")
+        ):
             return False
         if self.gaussian and self.kind != "groups":
             return self.kind != "lasso" and (not self.cpu or min(shape) > _FEW)
@@ -171,7 +218,7 @@ class Plan(Record):
         sure = ladder(proximal_newton.around(inner), p, 10, 0.25, exact=True, last_resort=True)
         if self.solver == "auto" and self.sparse and not self.curved:
             return self._matrix_free(p, count, sure)
-        return self._admm(shape, count, sure) if self._by_admm(shape, count) else sure
+        return self._before(sure, shape, count)
 
     def _matrix_free(self, p: int, count: int, sure: list[Stage]) -> list[Stage]:
         quick = [
@@ -223,6 +270,13 @@ class Plan(Record):
         if self.sparse:
             return width * (8 if width == DIRECT else 2)
         return min(4 * width, 2048) if width < 1450 else 64 * round(1.4 * width / 64)
+
+
+def _leaps(whole: Stage) -> list[Stage]:
+    """The same on working sets that are far narrower."""
+    first = 256 if whole.width >= 768 else 128 if whole.width >= 384 else 64
+    widths = [width for width in (first, 1024, 4096) if 3 * width <= whole.width]
+    return [whole.replace(width=width, on_moments=True, leaps=True) for width in widths]
 
 
 def _snug(shape: tuple[int, int]) -> int:

@@ -18,7 +18,7 @@ from jaxreg.base.control import either, is_tracer, known, largest_of_lanes, name
 from jaxreg.base.numerics import apart, at, eps, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record, static
-from jaxreg.design.forms import Rows
+from jaxreg.design.forms import Gram, Rows
 from jaxreg.solvers.certificate import Certificate, certify
 from jaxreg.solvers.problem import Limits, Method, Point, Problem, Solution
 
@@ -39,6 +39,8 @@ class Stage(Record):
         last_resort: no other method follows, so keep its answers whatever their gap.
         independent: its supports have independent columns, so their size is their rank.
         on_moments: least squares on a working set goes by its Gram matrix.
+        leaps: it makes no stops on the way, so it is only tried where the support looks small.
+        hands_over: a failed answer is a better start than the last good one.
         fill: the share of the working set that the support may take before the stage gives way.
     """
 
@@ -50,6 +52,8 @@ class Stage(Record):
     last_resort: bool = static(default=False)
     independent: bool = static(default=False)
     on_moments: bool = static(default=False)
+    leaps: bool = static(default=False)
+    hands_over: bool = static(default=False)
     fill: float = static(default=0.8)
 
 
@@ -89,6 +93,8 @@ def sweep(
     traced = any(map(is_tracer, jax.tree.leaves((problem, lams, limits, start))))
     if not traced and isinstance(start, Position) and not _fits(stage, problem, start.point):
         return start  # and nothing is compiled
+    if not traced and stage.leaps and not _looks_small(stage, problem, lams):
+        return start if isinstance(start, Position) else _begin(problem, start, len(lams))
     if rounds > 200 or traced:
         return _slice(stage, problem, lams, limits, start, None)[0].now
     now = start if isinstance(start, Position) else _begin(problem, start, len(lams))
@@ -128,10 +134,11 @@ def _rounds(
         crowded = jnp.any(stored & limits.crowded(found.coef))
         done = jnp.where(crowded, len(lams), now.done + stored.sum(dtype=jnp.int32))
 
+        last = first_failure if stage.hands_over else last
         coef = at(found.coef, last)
         coef = coef if index is None else jnp.zeros_like(now.point.coef).at[index].set(coef)
         point = Point(coef, jnp.minimum(at(block, last), now.point.lam))
-        point = either(kept > 0, point, now.point)
+        point = either((kept > 0) | stage.hands_over, point, now.point)
         hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure)
         priority = now.priority
         if index is not None:
@@ -214,6 +221,8 @@ def _attempt(
         index = jnp.sort(jax.lax.top_k(priority.astype(jnp.float32), stage.width)[1])
         part = problem.take(index, stage.on_moments and isinstance(problem.design, Rows))
         start = jax.tree.map(lambda x: take(x, index) if x.ndim else x, start)
+    elif stage.on_moments and isinstance(problem.design, Rows):
+        part = problem.replace(design=Gram(problem.design.gram()))
 
     b, n_iter, *given = stage.method(part, start, lams, limits)
     b = b if given else part.tidied(b, lam)
@@ -254,6 +263,13 @@ def _fits(stage: Stage, problem: Problem, point: Point) -> Any:
     """Whether the working set has room for the support, and for some candidates."""
     whole = stage.width >= problem.width
     return whole or _must_keep(problem, point).sum() <= stage.fill * stage.width
+
+
+@jit
+def _looks_small(stage: Stage, problem: Problem, lams: Array) -> Array:
+    """The null model would let in a few times as many columns as end up in the support."""
+    cross = problem.response.cross
+    return jnp.sum(problem.term.entry(jnp.zeros_like(cross), cross) > lams[-1]) <= 3 * stage.width
 
 
 def _priority(

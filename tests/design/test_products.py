@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from jaxreg.base.numerics import inner, symmetric
 from jaxreg.base.tiles import gram_by_tiles
-from jaxreg.design.forms import Rows, weighted_gram
+from jaxreg.design.forms import Rows
 from jaxreg.model.losses import Multinomial
 from tests.truth import close
 
@@ -81,4 +81,4 @@ def test_a_large_multinomial_hessian_and_its_derivative(x64):
 def test_strips_count_each_row_once(x64):
     rng = np.random.default_rng(0)
     X, weight = rng.normal(size=(9001, 3)), rng.random(9001)
-    close(jax.jit(weighted_gram)(X, weight), X.T * weight @ X, 1e-12)
+    close(jax.jit(Rows.gram)(Rows.about(X, weight, np.zeros(3))), X.T * weight @ X, 1e-12)
