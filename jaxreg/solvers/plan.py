@@ -70,7 +70,8 @@ class Plan(Record):
     def uses_moments(self, n: int, p: int, count: int) -> bool:
         """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
         most = min(n, MOST_MOMENTS) if self.sparse else n
-        return self.gaussian and p <= most and (count > 1 or p <= 512 or self.dense)
+        few = MOST_MOMENTS if self.curved else 512
+        return self.gaussian and p <= most and (count > 1 or p <= few or self.dense)
 
     def solves_once(self, data: Data, count: int) -> bool:
         """Whether ridge's coefficients come much sooner by Cholesky than by its decomposition."""
@@ -169,12 +170,12 @@ class Plan(Record):
         """Only a very wide X needs stops on the way, to find its working sets."""
         n, p = shape
         method = matrix_free if self.gaussian or n < 8 * p else impatient
-        if p > 4 * n:
+        if p > 4 * n and not self.dense:
             quick = [Stage(method, stage.width, 1, 0.6, exact=True) for stage in sure]
             return self._quick_first(quick, sure)
         on_moments = 2 * p <= n and p <= MOST_MOMENTS
         whole = Stage(method, p, count, exact=True, on_moments=on_moments, hands_over=True)
-        if self.traced:
+        if self.traced or self.dense:
             return [whole, sure[-1]]
         return [*([] if self.uses_moments(n, p, count) else _leaps(whole)), whole, *sure]
 
