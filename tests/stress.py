@@ -24,6 +24,13 @@ KINDS += [("gaussian", shape, "groups") for shape in SHAPES]
 KINDS += [("gaussian", shape, 0.3) for shape in [(300, 140), (130, 400)]]
 KINDS += [(name, SHAPES[0], "groups") for name in ("binomial", "poisson")]
 KINDS += [(name, (7000, 20), 1) for name in ("binomial", "poisson", "huber")]
+SINGLE = [  # these are fitted at one lambda, and are large enough for methods of their own
+    *[("gaussian", shape, mix) for shape in [(540, 520), (140, 500)] for mix in (1, 0.3)],
+    *[(name, (330, 200), 1) for name in ("binomial", "poisson", "huber", "breslow")],
+    *[("binomial", shape, mix) for shape in [(3300, 20), (60, 1100)] for mix in MIXES],
+    ("multinomial", (1100, 20), 0.3),
+]
+KINDS += SINGLE
 
 
 def draw(seed, name, shape):
@@ -93,9 +100,13 @@ def fault(seed, name, shape, mix):
     X, y, weight = draw(seed, name, shape)
     loss = families.LOSSES.get(name, name)
     penalty = jaxreg.GroupLasso(groups(shape[1])) if mix == "groups" else MIXES[mix]
+    lams = 20
+    if (name, shape, mix) in SINGLE:
+        top = np.sqrt(np.cov(y, aweights=weight, ddof=0)) if name == "gaussian" else 0.3
+        lams = [top * 10 ** np.random.default_rng(seed).uniform(-3, 0)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jaxreg.ConvergenceWarning)
-        path = jaxreg.path(X, y, penalty, 20, loss=loss, sample_weight=weight)
+        path = jaxreg.path(X, y, penalty, lams, loss=loss, sample_weight=weight)
     if not all(np.isfinite(x).all() for x in (path.coef, path.intercept, path.df, path.deviance)):
         return "not finite"
     if not path.converged.all():
