@@ -55,7 +55,7 @@ def symmetric(a: Array, b: Array, axis: int = 1) -> Array:
     multiples of a CPU's tiles, which is a seventh quicker.
     """
     size = a.shape[1 - axis]
-    count = 3 if size * a.dtype.itemsize >= 2048 and size * a.size >= 2**27 else 1
+    count = 3 if size * a.dtype.itemsize >= 1536 and size * a.size >= 2**27 else 1
     cuts = [16 * round(i * size / count / 16) for i in range(1, count)]
     left, right = (jnp.split(x, cuts, 1 - axis) for x in (a, b))
 

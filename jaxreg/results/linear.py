@@ -108,7 +108,7 @@ class Linear(Report):
         elif edge.mesh:
             eta = edge.run(_centred_product, X, centre, coef.reshape(p, -1))
         else:
-            eta = np.subtract(X, centre, dtype=np.float64) @ coef.reshape(p, -1)
+            eta = _product_in_strips(X, centre, coef.reshape(p, -1))
         eta = eta.reshape(X.shape[0], *level.shape) + level
         if offset is not None:
             targets = level.shape[-1:] if self._column_axis == -2 else ()
@@ -186,6 +186,15 @@ def _sparse_product(edge: Boundary, X: Any, centre: Values, coef: Values) -> Val
         return jax.device_put(X).times(coef.T).T + dot(shift - centre, coef)
     X, shift = sparse.shifted(X, centre.astype(float))
     return X @ coef + (shift - centre) @ coef
+
+
+def _product_in_strips(X: Any, centre: Values, coef: Values) -> Values:
+    """A centred copy of all of X would cost more than the product."""
+    X, coef = known(X), np.asarray(coef, float)
+    eta, step = np.empty((len(X), coef.shape[1])), max(2**16 // len(coef), 64, 4 * coef.shape[1])
+    for i in range(0, len(X), step):
+        np.matmul(np.subtract(X[i : i + step], centre, dtype=float), coef, eta[i : i + step])
+    return eta
 
 
 @jit
