@@ -11,7 +11,7 @@ import pytest
 import jaxreg
 from jaxreg import ElasticNet, Lasso, Ridge
 from jaxreg.selection import rules
-from tests.truth import PENALTIES, A, W, close, problem, violation
+from tests.truth import PENALTIES, A, W, close, problem, slow, violation
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 X, y = A
@@ -68,6 +68,7 @@ def test_duplicate_columns():
         assert lasso.df == 2  # the rank, and the intercept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(512, 128), (30, 400)])
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_every_product_asks_for_full_precision(penalty, shape):
@@ -231,7 +232,7 @@ def test_df_counts_shrinkage():
     near(fit.df, 1 + X[:, 0].var() / (X[:, 0].var() + 2))
 
 
-@pytest.mark.parametrize("solver", ["ista", "fista", "homotopy"])
+@pytest.mark.parametrize("solver", [slow("ista"), "fista", "homotopy"])
 def test_non_convergence_is_reported(solver):
     hard = np.c_[X[:, 0], X[:, 0] + 0.001 * X[:, 1]]
     options = {"solver": solver, "max_iter": 1, **RAW}

@@ -80,7 +80,7 @@ def test_weights_repeat_and_delete_rows(penalty, shape, seed, lam):
 
 
 @penalties
-@shapes
+@pytest.mark.parametrize("shape", [TALL, slow(WIDE)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @settings(max_examples=10)
 @given(seeds, st.booleans())
@@ -103,7 +103,9 @@ def test_optimality_with_every_option(penalty, shape, fit_intercept, seed, bound
 
 
 @pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
-@pytest.mark.parametrize("penalty", [slow(PENALTIES[0]), *PENALTIES[1:]], ids=repr)
+@pytest.mark.parametrize(
+    "penalty", [slow(PENALTIES[0]), PENALTIES[1], slow(PENALTIES[2])], ids=repr
+)
 @given(seeds, lams, st.integers(1, 30), st.booleans())
 def test_gap_bounds_the_distance_from_the_optimum(penalty, seed, lam, max_iter, with_free):
     X, y = problem(seed=seed, correlation=0.95)

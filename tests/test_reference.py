@@ -41,8 +41,9 @@ def test_glmnet_paths(test_data, file, subtests):
             np.testing.assert_array_equal(path.n_nonzero, outputs["df"])
 
 
-def test_glmnet_cv(test_data, subtests):
-    for name, case in cases(test_data, "cv_glmnet_gaussian").items():
+@pytest.mark.parametrize("third", [0, slow(1), slow(2)])
+def test_glmnet_cv(test_data, third, subtests):
+    for name, case in list(cases(test_data, "cv_glmnet_gaussian").items())[third::3]:
         with subtests.test(name):
             inputs, outputs = case["inputs"], case["outputs"]
             cv = jaxreg.cv(
@@ -99,7 +100,7 @@ def test_nist(test_data, name, tol, standardize):
 
 
 @pytest.mark.parametrize("file", ["tecator.csv", "gasoline.npz", "riboflavin.npz", "hitters.csv"])
-@pytest.mark.parametrize("l1_ratio", [0, slow(0.05), 0.99, 1])
+@pytest.mark.parametrize("l1_ratio", [slow(0), slow(0.05), 0.99, 1])
 def test_default_grids_are_solved_exactly(test_data, file, l1_ratio):
     X, y = load(test_data, file)
     cv = jaxreg.cv(X, y, jaxreg.ElasticNet(l1_ratio), folds=3)

@@ -76,9 +76,8 @@ def test_cross_validated(name, params):
         agree(name, X, Y, WEIGHT, **params, alpha_per_target="cv" not in params)
 
 
-@pytest.mark.parametrize(
-    "file", ["prostate.tsv", slow("diabetes.csv"), slow("hitters.csv"), slow("riboflavin.npz")]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("file", ["prostate.tsv", "diabetes.csv", "hitters.csv", "riboflavin.npz"])
 def test_real_data(test_data, file):
     X, y = real_data.load(test_data, file)
     X, y = StandardScaler().fit_transform(X), y / y.std()

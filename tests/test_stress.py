@@ -5,11 +5,12 @@ import pytest
 
 import jaxreg
 from tests import stress
+from tests.truth import slow
 
 OPTIMIZED = True  # compiled as for users
 
 
-@pytest.mark.parametrize("mix", [*stress.MIXES, "groups"])
+@pytest.mark.parametrize("mix", [*stress.MIXES, slow("groups")])
 @pytest.mark.parametrize("shape", stress.SHAPES[:2])
 def test_least_squares(shape, mix):
     assert not any(stress.fault(seed, "gaussian", shape, mix) for seed in range(20))

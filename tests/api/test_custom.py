@@ -68,7 +68,7 @@ def test_own_loss_and_penalty_give_the_built_in_answer(shape, options):
         np.testing.assert_array_equal(cv.path.n_nonzero, expected.path.n_nonzero)
 
 
-@pytest.mark.parametrize(("solver", "tol"), [("auto", 1e-7), ("ista", 1e-4)])
+@pytest.mark.parametrize(("solver", "tol"), [("auto", 1e-7), slow("ista", 1e-4)])
 def test_poisson_loss_with_large_counts_and_several_targets(solver, tol):
     X, y = problem()
     Y = np.random.default_rng(0).poisson(np.exp(y[:, None] / 3) * [1, 1000])

@@ -192,7 +192,7 @@ def test_ridge_on_an_orthogonal_design_in_every_mix_of_modes():
         close(outer(inner(total, 1), 1)(np.eye(2), 0.5), 3)
 
 
-@pytest.mark.parametrize(("mode", "x64"), [(jax.jacfwd, True), (jax.jacrev, False)])
+@pytest.mark.parametrize(("mode", "x64"), [slow(jax.jacfwd, True), (jax.jacrev, False)])
 def test_lasso_jacobian_is_exactly_zero_off_the_support(mode, x64):
     with jax.enable_x64(x64):
         slope = mode(lambda lam: jaxreg.fit(*A, Lasso(), lam, **RAW).coef)
@@ -249,7 +249,9 @@ def test_vmap_and_grad_in_either_order_over_data_sets_with_several_targets():
     close(jax.jit(jax.grad(lambda Xs: jax.vmap(error)(Xs, Ys).sum()))(Xs), expected)
 
 
-@pytest.mark.parametrize(("penalty", "shape"), [(Ridge(), (20_000, 50)), (Lasso(), (200, 5000))])
+@pytest.mark.parametrize(
+    ("penalty", "shape"), [slow(Ridge(), (20_000, 50)), (Lasso(), (200, 5000))]
+)
 def test_lanes_share_x(penalty, shape):
     def loss(X, y, w, lam):
         return jaxreg.fit(X, y, penalty, lam, sample_weight=w).coef.sum()

@@ -58,7 +58,7 @@ def test_shared_lambdas_in_any_order():
     ("shape", "lams", "options"),
     [
         ((41, 6), [1.0, 0.1, 1e-3], {"sample_weight": np.arange(41) % 4, "offset": np.ones(41)}),
-        (
+        slow(
             (21, 300),
             [10.0, 1.0, 0.1],
             {"penalty_factor": np.geomspace(0.1, 10, 300), "metric": "mae"},

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 
 
 @pytest.mark.parametrize("l1_ratio", [0, slow(0.5), 1])
-@pytest.mark.parametrize("shape", [(41, 7), (21, 301)])
+@pytest.mark.parametrize("shape", [(41, 7), slow((21, 301))])
 def test_new_data_of_the_same_shape_compiles_nothing(l1_ratio, shape):
     def run(seed):
         X, y = problem(shape, seed)

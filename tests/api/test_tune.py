@@ -33,7 +33,9 @@ def test_factors_gain_where_groups_differ_and_lose_nothing_where_they_do_not(pen
     assert alike < 1.02
 
 
-@pytest.mark.parametrize(("folds", "optimizer"), [(4, optax.lbfgs()), ("loo", optax.adam(0.05))])
+@pytest.mark.parametrize(
+    ("folds", "optimizer"), [slow(4, optax.lbfgs()), ("loo", optax.adam(0.05))]
+)
 def test_lambda_reaches_the_minimum_between_grid_points(folds, optimizer):
     X, y = problem((40, 20))
     fine = jaxreg.cv(X, y, Ridge(), np.geomspace(10, 0.01, 3000), folds=folds)
@@ -43,6 +45,7 @@ def test_lambda_reaches_the_minimum_between_grid_points(folds, optimizer):
     close(tuned.params["lam"], fine.lam_min, 0.05)
 
 
+@pytest.mark.slow
 def test_params_reproduce_the_error_and_the_fit():
     X, y = problem(WIDE)
     factor, options = np.append([0, np.inf], np.ones(298)), {"sample_weight": 1 + y**2}

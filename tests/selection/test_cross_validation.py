@@ -51,6 +51,7 @@ def test_leave_one_out_refits(penalty):
     close(jaxreg.cv(X, y, penalty, LAMS, folds="loo").fold_errors, expected[0])
 
 
+@pytest.mark.slow
 def test_against_scikit_learn():
     X, y = problem((20_000, 60))
     folds = model_selection.KFold(4)

@@ -41,8 +41,8 @@ def weighted(metric):
         ("binomial", "mse", weighted(metrics.brier_score_loss)),
         ("binomial", "misclassification", lambda y, p, w: w @ (y != (p > 0.5)) / w.sum()),
         ("binomial", "deviance", lambda *args: 2 * weighted(metrics.log_loss)(*args)),
-        ("multinomial", "misclassification", lambda y, p, w: w @ (y != p.argmax(1)) / w.sum()),
-        ("multinomial", metrics.log_loss, weighted(metrics.log_loss)),
+        slow("multinomial", "misclassification", lambda y, p, w: w @ (y != p.argmax(1)) / w.sum()),
+        slow("multinomial", metrics.log_loss, weighted(metrics.log_loss)),
         ("cox", "concordance", concordance),
         ("gaussian", "correlation", correlation),
         ("gaussian", lambda y, p: abs(1 - p / y), weighted(metrics.mean_absolute_percentage_error)),
@@ -154,7 +154,7 @@ def test_what_cannot_be_approximated():
         jaxreg.cv(X, Y, jaxreg.MCP(), folds="alo")
 
 
-@pytest.mark.parametrize("targets", [(), (2,)])
+@pytest.mark.parametrize("targets", [(), slow((2,))])
 @pytest.mark.parametrize("folds", [4, "loo"])
 def test_a_numpy_metric_works_where_fits_are_batched(targets, folds):
     X, y = problem(targets=targets)

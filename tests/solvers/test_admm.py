@@ -86,6 +86,7 @@ def test_groups_under_another_loss(alone):
     assert set(path.n_nonzero) == {0, 3, 6, 9}
 
 
+@pytest.mark.slow
 def test_lanes_of_a_vmap_that_end_at_different_times(x64):
     X, _ = problem((60, 8))
     y, lams = families.response("binomial", X), np.geomspace(0.3, 1e-3, 20)

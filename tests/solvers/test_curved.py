@@ -52,7 +52,7 @@ def assert_groups_are_optimal(X, y, fit, factor=1, positive=False, **options):
     [
         (MCP(), WIDE),
         (SCAD(), TALL),
-        (Bridge(0), TALL),
+        slow(Bridge(0), TALL),
         (Bridge(0.5), TALL),
         (Bridge(1.3), (20, 50)),
     ],
@@ -75,7 +75,7 @@ def test_whole_default_paths(penalty, shape):
             assert path.df[-1] > 0.99 * len(y)
 
 
-@pytest.mark.parametrize("penalty", [MCP(), Bridge(3)], ids=repr)
+@pytest.mark.parametrize("penalty", [MCP(), slow(Bridge(3))], ids=repr)
 def test_bounds_and_free_columns(penalty):
     X, y = problem()
     factor, bounds = np.array([0, 1, 2, 1, 0.5, 1]), (np.array([-9, -0.1, 0, 0.05, -1, -1]), 0.2)

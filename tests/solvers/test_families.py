@@ -46,7 +46,7 @@ def test_default_path_on_hard_designs(name):
 @pytest.mark.parametrize(
     ("name", "penalty", "lams"),
     [
-        ("binomial", Lasso(), 100),
+        slow("binomial", Lasso(), 100),
         slow("poisson", ElasticNet(0.7), 20),
         slow("multinomial", Lasso(), 100),
         slow("breslow", Ridge(), 5),
@@ -86,7 +86,9 @@ def test_every_keyword_at_once(name):
     assert np.isin(path.coef[-1], options["bounds"]).any()
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", "huber", slow("breslow")])
+@pytest.mark.parametrize(
+    "name", ["binomial", "poisson", *map(slow, ["multinomial", "huber", "breslow"])]
+)
 def test_the_gap_bounds_the_distance_from_the_least_objective(name):
     X, _ = problem(SHAPE)
     y = response(name, X)

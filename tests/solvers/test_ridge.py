@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from tests.truth import TALL, WIDE, close, problem, ridge, violation
+from tests.truth import TALL, WIDE, close, problem, ridge, slow, violation
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
 RAW = {"standardize": False}
@@ -46,7 +46,7 @@ def test_columns_of_very_different_sizes(shape):
 
 
 @shapes
-@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("fit_intercept", [True, slow(False)])
 @pytest.mark.parametrize("fancy", [False, True])
 def test_leave_one_out_against_refits(shape, fit_intercept, fancy):
     X, y = problem(shape)

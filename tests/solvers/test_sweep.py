@@ -8,7 +8,7 @@ import jaxreg
 from tests.truth import PENALTIES, TALL, WIDE, close, problem, slow, violation
 
 
-@pytest.mark.parametrize("l1_ratio", [1, 0.5, slow(0.002)])
+@pytest.mark.parametrize("l1_ratio", [1, slow(0.5), slow(0.002)])
 def test_wide_data_at_any_support_size(l1_ratio):
     X, y = problem((30, 2000), correlation=0.3)
     path = jaxreg.path(X, y, jaxreg.ElasticNet(l1_ratio))
@@ -28,7 +28,7 @@ def test_the_homotopy_alone_is_exact_on_a_matrix_in_uneven_strips():
     assert max(violation(X, y, fit) for fit in path) < 1e-10
 
 
-@pytest.mark.parametrize("shape", [(1300, 1100), (700, 900)])
+@pytest.mark.parametrize("shape", [slow((1300, 1100)), (700, 900)])
 def test_working_sets_grow(shape):
     X, y = problem(shape, correlation=0.1)
     path = jaxreg.path(X, y, jaxreg.Lasso(), np.geomspace(0.5, 1e-3, 12))
@@ -96,8 +96,9 @@ def test_nearly_duplicate_columns(penalty, noise):
     assert max(violation(X, y, fit) for fit in path) < 1e-9
 
 
-@pytest.mark.parametrize("solver", [slow("ista"), "fista"])
-@pytest.mark.parametrize("penalty", [*map(slow, PENALTIES[:2]), PENALTIES[2]])
+@pytest.mark.slow
+@pytest.mark.parametrize("solver", ["ista", "fista"])
+@pytest.mark.parametrize("penalty", PENALTIES)
 def test_proximal_gradient_alone_solves_ordinary_problems(penalty, solver):
     X, y = jaxreg.datasets.diabetes()
     cv, exact = jaxreg.cv(X, y, penalty, solver=solver), jaxreg.cv(X, y, penalty)
