@@ -18,6 +18,7 @@ from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.pose import free_fit
 from jaxreg.solvers.problem import Limits, Point, Problem, Solution
+from jaxreg.solvers.stages import stages
 from jaxreg.solvers.sweep import Position, Stage, sweep
 
 
@@ -40,7 +41,7 @@ def solve(
         limits = limits.replace(max_features=problem.entries(limits.max_features))
 
     def cold_start(start: Point) -> Position:
-        first, *others = plan.stages(problem.design, len(lams))
+        first, *others = stages(plan, problem.design, len(lams))
         position = sweep(first, problem, lams, limits, start)
         for stage in others:
             position = when(

@@ -91,14 +91,15 @@ def sweep(
         work = sum(leaf.size for leaf in jax.tree.leaves(problem.design))
     rounds = max(1, _SLICE_WORK // work)
     traced = any(map(is_tracer, jax.tree.leaves((problem, lams, limits, start))))
-    if not traced and isinstance(start, Position) and not _fits(stage, problem, start.point):
-        return start  # and nothing is compiled
-    if not traced and stage.leaps and not _looks_small(stage, problem, lams):
+
+    def begun() -> Position:
         return start if isinstance(start, Position) else _begin(problem, start, len(lams))
+
+    if not traced and not _worth_trying(stage, problem, lams, start):
+        return begun()  # and the method is not compiled
     if rounds > 200 or traced:
         return _slice(stage, problem, lams, limits, start, None)[0].now
-    now = start if isinstance(start, Position) else _begin(problem, start, len(lams))
-    state, going = _enter(stage, now), True
+    state, going = _enter(stage, begun()), True
     while going:
         state, going = _slice_in_place(stage, problem, lams, limits, state, rounds)
         progress.reach(int(state.now.done) / len(lams))
@@ -263,6 +264,12 @@ def _fits(stage: Stage, problem: Problem, point: Point) -> Any:
     """Whether the working set has room for the support, and for some candidates."""
     whole = stage.width >= problem.width
     return whole or _must_keep(problem, point).sum() <= stage.fill * stage.width
+
+
+def _worth_trying(stage: Stage, problem: Problem, lams: Array, start: Position | Point) -> Any:
+    if isinstance(start, Position) and not _fits(stage, problem, start.point):
+        return False
+    return not stage.leaps or _looks_small(stage, problem, lams)
 
 
 @jit

@@ -15,7 +15,7 @@ from tests.truth import close, problem, slow, violation
 
 @pytest.fixture
 def alone(monkeypatch):
-    monkeypatch.setattr(Plan, "_quick_first", lambda _, quick, sure: quick)
+    monkeypatch.setattr("jaxreg.solvers.stages._Case.in_turn", lambda _, quick, sure: quick)
 
 
 @pytest.mark.parametrize("shape", [(130, 700), slow((500, 300))])
