@@ -16,11 +16,13 @@ def test_least_squares(shape, mix):
     assert not any(stress.fault(seed, "gaussian", shape, mix) for seed in range(20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [110, 216])
 def test_groups_that_are_all_but_alike(seed):
     assert stress.fault(seed, "gaussian", (20, 300), "groups") is None
 
 
+@pytest.mark.slow
 def test_df_where_groups_repeat():
     X, y, weight = stress.draw(127, "gaussian", (20, 300))
     path = jaxreg.path(X, y, jaxreg.GroupLasso(stress.groups(300)), 20, sample_weight=weight)

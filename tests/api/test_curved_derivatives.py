@@ -46,6 +46,7 @@ def test_the_constraint_form():
     check_derivatives(outputs, {"y": y, "bound": 0.1}, step=1e-6)
 
 
+@pytest.mark.slow
 def test_lambda_is_the_price_of_the_bound():
     X, y = problem()
 

@@ -177,6 +177,7 @@ def test_backtracking(fn, start, expected):
     close(jaxreg.minimize(fn, Lasso(), start, 0).x, expected)
 
 
+@pytest.mark.slow
 def test_minimize_derivatives_in_arguments_closures_and_the_penalty(x64):
     X, y = problem((20, 4))
 

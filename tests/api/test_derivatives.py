@@ -140,7 +140,7 @@ def test_zero_weights_constant_columns_and_factors_of_zero_or_inf(kind, folds, s
 @pytest.mark.parametrize(
     ("penalty", "solver", "lam"),
     [
-        (Ridge(), "auto", 0.5),
+        slow(Ridge(), "auto", 0.5),
         (Ridge(), "auto", 0.0),
         (Lasso(), "auto", 0.5),
         slow(Lasso(), "newton", 0.5),
@@ -225,6 +225,7 @@ def test_only_a_fit_that_did_not_converge_has_nan_derivatives():
         assert np.isnan(slope[1]).all()
 
 
+@pytest.mark.slow
 def test_a_timestamp_column_keeps_its_gradient_in_float32():
     X, y = problem(TALL)
 

@@ -46,6 +46,7 @@ def test_other_losses(name, penalty, shape, alone):
     assert max(families.violation(name, X, y, fit) for fit in path[::9]) < 1e-6
 
 
+@pytest.mark.slow
 def test_a_transposed_copy_changes_no_answer(alone, monkeypatch):
     monkeypatch.setattr(Plan, "copies", lambda *_: ("transposed",))
     X, _ = problem((60, 8))

@@ -54,7 +54,7 @@ def assert_groups_are_optimal(X, y, fit, factor=1, positive=False, **options):
         (SCAD(), TALL),
         slow(Bridge(0), TALL),
         (Bridge(0.5), TALL),
-        (Bridge(1.3), (20, 50)),
+        slow(Bridge(1.3), (20, 50)),
     ],
     ids=repr,
 )
@@ -106,6 +106,7 @@ def test_group_lasso_with_signs_and_a_free_group():
         assert_groups_are_optimal(X, -y, fit, factor, positive=True)
 
 
+@pytest.mark.slow
 def test_an_infinite_factor_leaves_a_group_out():
     X, y = problem()
     y += X[:, 0] + X[:, 2]

@@ -37,6 +37,7 @@ def test_working_sets_grow(shape):
     close(jaxreg.fit(X, y, jaxreg.Lasso(), path.lams[5]).coef, path.coef[5])
 
 
+@pytest.mark.slow
 def test_screening_in_float32_misses_no_column():
     X, y = problem((55, 20_000), correlation=0.3)
     plain = jaxreg.path(X, y, jaxreg.Lasso(), 30)
