@@ -90,7 +90,7 @@ class Boundary(Record):
             return Sparse.of(array), shift
         result = arrays.aligned(array.shape, self.work)
         subtract = functools.partial(np.subtract, dtype=np.float64, casting="same_kind")
-        step = max(1, 2**22 * len(array) // array.size)
+        step = 1 + len(array) // (1 + array.size // 2**22)
         parts = [slice(i, i + step) for i in range(0, len(array), step)]
         in_threads([functools.partial(subtract, array[i], shift, result[i]) for i in parts])
         return result, shift

@@ -24,8 +24,6 @@ def within_one_se(lams: Any, error: Any, se: Any) -> Any:
 
 def entry(values: Any, index: Any) -> Any:
     """`values[index]`, where index has an entry for each target if there are several."""
-    if isinstance(index, int):
-        return values[index]
     xp = namespace(values, index)
     index = xp.reshape(index, (1,) * (values.ndim - xp.ndim(index)) + xp.shape(index))
     return xp.take_along_axis(values, index, 0)[0]

@@ -38,12 +38,12 @@ class _Iterate(Record):
 def matrix_free(
     problem: Problem, start: Point, lams: Array, limits: Limits, per_column: float = 2
 ) -> tuple[Array, Array]:
-    """The coefficients at falling lams (B,), and their steps, of which it takes so many at most."""
+    """The coefficients at falling lams (B,), and their steps: at most about so many per column."""
     most = min(_ROUND * _ROUNDS, int(per_column * problem.width) + _ROUND)
     return newton.along(partial(_solve, problem, limits, most), problem.term, start, lams)
 
 
-impatient = partial(matrix_free, per_column=0.25)
+impatient = partial(matrix_free, per_column=0.25)  # where a Newton step costs only a few of these
 
 
 def _solve(

@@ -57,8 +57,8 @@ class Plan(Record):
     def uses_moments(self, n: int, p: int, count: int) -> bool:
         """Whether X'X is worth forming. One sparse fit is quicker on a few of many columns."""
         most = min(n, MOST_MOMENTS) if self.sparse else n
-        few = MOST_MOMENTS if self.curved else 512
-        return self.gaussian and p <= most and (count > 1 or p <= few or self.dense)
+        for_one = MOST_MOMENTS if self.curved else 512
+        return self.gaussian and p <= most and (count > 1 or p <= for_one or self.dense)
 
     def solves_once(self, data: Data, count: int) -> bool:
         """Whether ridge's coefficients come much sooner by Cholesky than by its decomposition."""

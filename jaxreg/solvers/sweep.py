@@ -38,7 +38,7 @@ class Stage(Record):
         exact: ask for optimality to rounding error, since a small gap does not bound coefficients.
         last_resort: no other method follows, so keep its answers whatever their gap.
         independent: its supports have independent columns, so their size is their rank.
-        on_moments: least squares on a working set goes by its Gram matrix.
+        on_moments: least squares on rows goes by the working set's Gram matrix.
         leaps: it makes no stops on the way, so it is only tried where the support looks small.
         hands_over: a failed answer is a better start than the last good one.
         fill: the share of the working set that the support may take before the stage gives way.
