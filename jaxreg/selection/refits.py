@@ -31,7 +31,7 @@ def refits(
     No training set sees the folds that `apart` (K,) marks. `init` (K, p) holds warm starts.
     """
     data, folds = job.data, scheme.folds
-    if job.plan.iterates(*data.X.shape, job.count) and job.loss.dual and not job.plan.traced:
+    if job.plan.iterates(data.X.shape, job.count) and job.loss.dual and not job.plan.traced:
         # These fits are only scored.
         job = job.replace(limits=job.limits.replace(accuracy=known(job.limits.tol) / 10))
     weight = data.weight if apart is None else folds.without(data.weight, apart)

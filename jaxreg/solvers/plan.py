@@ -83,9 +83,9 @@ class Plan(Record):
         pays = min(n, p) > _FEW and p <= 4 * n if plain else n * p >= 2**16 and not self.curved
         return "products" if pays and self.few(count) else None
 
-    def iterates(self, n: int, p: int, count: int) -> bool:
+    def iterates(self, shape: tuple[int, int], count: int) -> bool:
         """Whether the first method gains digits gradually, so that asking for fewer is quicker."""
-        quick = self.first_method(n, p, count) in ("admm", "products")
+        quick = self.first_method(*shape, count) in ("admm", "products")
         return self.sparse or not self.gaussian or quick
 
     def copies(self, data: Data, count: int) -> tuple[str, ...]:
