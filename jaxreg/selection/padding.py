@@ -37,6 +37,4 @@ def padded_with(job: Job, scheme: Scheme) -> tuple[Job, Scheme]:
 
 
 def _extended(x: Any, size: int, axis: int, fill: int = 0) -> np.ndarray:
-    shape = list(x.shape)
-    shape[axis] = size - shape[axis]
-    return np.concatenate([known(x), np.full(shape, fill, x.dtype)], axis)
+    return np.pad(known(x), {axis: (0, size - x.shape[axis])}, constant_values=fill)

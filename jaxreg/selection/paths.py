@@ -81,15 +81,20 @@ def bare_fit(job: Job, init: Array | None) -> tuple[Estimates, Overall]:
     def answer(model: Model, init: Array | None) -> Estimates:
         return report(model, model.unpacked(model.solve(init)))
 
-    job, model = padded(job), None
+    model = _without_spectrum(padded(job))
+    with _blas_threads(model.job):
+        return jax.block_until_ready((model.per_target(answer, init), overall(model, False)))
+
+
+def _without_spectrum(job: Job) -> Model:
+    """The job's model. Ridge goes by Newton steps, where they are quicker and lose few digits."""
     summary = summarize(job.data, job.tall)
     if job.tall and job.plan.solves_once(job.data, job.count):
         direct = job.replace(plan=job.plan.replace(solver="newton"))
         model = prepare(direct, job.data.weight, summary)
-        model = model if _well_conditioned(model.problem, job.lams) else None
-    model = model or prepare(job, job.data.weight, summary)
-    with _blas_threads(model.job):
-        return jax.block_until_ready((model.per_target(answer, init), overall(model, False)))
+        if _well_conditioned(model.problem, job.lams):
+            return model
+    return prepare(job, job.data.weight, summary)
 
 
 def _blas_threads(job: Job) -> AbstractContextManager[Any]:

@@ -7,7 +7,7 @@ from jaxreg.design.data import Data
 
 Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
-MOST_MOMENTS = 2048  # columns, past which a Gram matrix is formed only for a dense X's path
+MOST_MOMENTS = 2048  # columns, up to which a Gram matrix is worth forming where it is optional
 _FEW = 128  # rows or columns, up to which a factorization for each lambda is the quickest way
 _MANY = 10  # lambdas, from which they can share factorizations
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]

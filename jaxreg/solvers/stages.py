@@ -53,7 +53,7 @@ class _Case:
         return self.newton()
 
     def newton(self) -> list[Stage]:
-        """The sure stages. Those that follow have them as `sure`, and put quicker ones first."""
+        """The stages that are sure to finish. The methods below put quicker ones before them."""
         plan, flags = self.plan, {"exact": True, "last_resort": True}
         if not plan.gaussian:
             inner = curved.newton if plan.curved else fallback if plan.traced else newton

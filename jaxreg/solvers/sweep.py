@@ -217,12 +217,13 @@ def _attempt(
 ) -> tuple[Array | None, Solution, Certificate, Array]:
     """The working set, the block's answers in it, their certificate, and which are good."""
     index, part, start, lam = None, problem, now.point, lams[:, None]
+    as_moments = stage.on_moments and isinstance(problem.design, Rows)
     if stage.width < problem.width:
         priority = jnp.where(_must_keep(problem, start), jnp.inf, now.priority)
         index = jnp.sort(jax.lax.top_k(priority.astype(jnp.float32), stage.width)[1])
-        part = problem.take(index, stage.on_moments and isinstance(problem.design, Rows))
+        part = problem.take(index, as_moments)
         start = jax.tree.map(lambda x: take(x, index) if x.ndim else x, start)
-    elif stage.on_moments and isinstance(problem.design, Rows):
+    elif as_moments:
         part = problem.replace(design=Gram(problem.design.gram()))
 
     b, n_iter, *given = stage.method(part, start, lams, limits)
