@@ -61,7 +61,7 @@ def _sizes(problem: Problem, lams: Array, coef: Array) -> Array:
     if rows.sparse and p > support.DIRECT:  # columns that enter after these count as independent
         entry = jnp.where(used, jnp.argmax(on.any(1)[:, :p], 0), len(lams))
         first = jax.lax.top_k(-entry.astype(jnp.float32), support.DIRECT)[1]
-        rows, used, flat = Gram(rows.take(first).gram()), used[first], flat.take(first)
+        rows, used, flat = rows.take(first), used[first], flat.take(first)
     spacing = support.SELDOM if len(lams) >= 5 else 2.5  # beside one fit, too large a size shows
     rank = support.hat_trace(rows, used & (used.sum() < n), flat, spacing)
     return jnp.where(jnp.round(rank) == used.sum(), count, jnp.nan).astype(coef.dtype)

@@ -67,7 +67,7 @@ class Plan(Record):
 
     def few(self, count: int) -> bool:
         """Whether the lambdas are too few to share much work."""
-        return self.solver == "auto" and count < _MANY and self.cpu and not self.sparse
+        return self.solver == "auto" and count < _MANY and self.cpu
 
     def first_method(self, n: int, p: int, count: int) -> First | None:
         """What to try before Newton steps, if anything."""

@@ -70,7 +70,7 @@ class _Case:
         if plan.traced:  # a fallback is then compiled whether it is needed or not
             return [*exact, sure[-1].replace(method=fallback)]
         if plan.few(self.count) and len(exact) == 2 and p <= self.n:
-            exact[0] = _leaps(exact[1])[0]
+            exact[0] = self.leaps(exact[1])[0]
         return exact + sure
 
     def admm(self, sure: list[Stage]) -> list[Stage]:
@@ -101,12 +101,11 @@ class _Case:
             return self.in_turn(quick, sure)
         method = matrix_free if plan.gaussian or n < 8 * p else impatient
         on_moments = 2 * p <= n and p <= MOST_MOMENTS
-        whole = Stage(method, p, self.count, exact=True, on_moments=on_moments, hands_over=True)
-        if plan.traced or plan.dense:
-            return [whole, sure[-1]]
-        return [*([] if plan.uses_moments(n, p, self.count) else _leaps(whole)), whole, *sure]
+        return self.straight(method, on_moments, sure)
 
     def sparse_products(self, sure: list[Stage]) -> list[Stage]:
+        if self.plan.few(self.count):
+            return self.straight(matrix_free, False, sure)
         quick = [
             Stage(matrix_free, 2 * stage.width, 10, 0.9, exact=True, fill=0.5)
             if 3 * stage.width < self.p
@@ -114,6 +113,22 @@ class _Case:
             for stage in sure
         ]
         return self.in_turn(quick, sure)
+
+    def straight(self, method: Method, on_moments: bool, sure: list[Stage]) -> list[Stage]:
+        """With no stops on the way to each lambda."""
+        plan, n, p, count = self.plan, self.n, self.p, self.count
+        whole = Stage(method, p, count, exact=True, on_moments=on_moments, hands_over=True)
+        if plan.traced or plan.dense:
+            return [whole, sure[-1]]
+        return [*([] if plan.uses_moments(n, p, count) else self.leaps(whole)), whole, *sure]
+
+    def leaps(self, whole: Stage) -> list[Stage]:
+        """The same on working sets that are far narrower."""
+        dense, first = not self.plan.sparse, 256 if self.p >= 768 else 128 if self.p >= 384 else 64
+        widths = (first, 1024, 4096) if dense else (2**11, 2**14, 2**17)
+        return [
+            whole.replace(width=x, on_moments=dense, leaps=True) for x in widths if 3 * x <= self.p
+        ]
 
     def in_turn(self, quick: list[Stage], sure: list[Stage]) -> list[Stage]:
         """At each width, the quick method and then the sure one."""
@@ -155,10 +170,3 @@ class _Case:
     def snug(self) -> int:
         """Room for the largest lasso support, and for some candidates."""
         return 64 * -(-(13 * self.n + 500) // 640)
-
-
-def _leaps(whole: Stage) -> list[Stage]:
-    """The same on working sets that are far narrower."""
-    first = 256 if whole.width >= 768 else 128 if whole.width >= 384 else 64
-    widths = [width for width in (first, 1024, 4096) if 3 * width <= whole.width]
-    return [whole.replace(width=width, on_moments=True, leaps=True) for width in widths]
