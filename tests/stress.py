@@ -29,6 +29,8 @@ SINGLE = [  # these are fitted at one lambda, and are large enough for methods o
     *[(name, (330, 200), 1) for name in ("binomial", "poisson", "huber", "breslow")],
     *[("binomial", shape, mix) for shape in [(3300, 20), (60, 1100)] for mix in MIXES],
     ("multinomial", (1100, 20), 0.3),
+    *[("gaussian", shape, "groups") for shape in [(540, 520), (60, 1100)]],
+    ("binomial", (330, 200), "groups"),
 ]
 KINDS += SINGLE
 

@@ -33,10 +33,8 @@ def arrange(call: Request, x: Any, axis: int = 0, reorder: bool = True) -> Any:
     if call.job.blends is not None:  # each blend has all the lambdas
         order = xp.concatenate([order + g * len(order) for g in range(len(call.job.blends))])
     shape = [1] * x.ndim
-    shape[axis], shape[-1] = (
-        len(order),
-        order.shape[-1] if order.ndim == 2 or axis == x.ndim - 1 else 1,
-    )
+    shape[-1] = order.shape[1] if order.ndim == 2 else 1
+    shape[axis] = len(order)
     return xp.take_along_axis(x, order.reshape(shape), axis)
 
 

@@ -81,10 +81,8 @@ def cv(
     penalties: Any = penalty if listed else [penalty]
     if not penalties:
         raise ValueError("penalty is an empty list")
-    calls, schemes = (
-        requests(X, y, penalties, grid(lams), options, folding=folding, several_blends=True),
-        [],
-    )
+    calls = requests(X, y, penalties, grid(lams), options, folding=folding, several_blends=True)
+    schemes = []
     for call in calls:
         schemes.append(
             read_scheme(call, X, y, folds, metric, seed, n_folds, keep_path, keep_predictions)
@@ -102,18 +100,11 @@ def _result(call: Request, scheme: Scheme, found: Validation) -> CV:
     lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
     gap = arrange(call, scores.gap, axis=1)
 
-    if (
-        not call.boundary.traced
-        and scheme.metric.built_in in BY_FOLD
-        and np.isnan(error).all(0).any()
-    ):
+    eager, loss = not call.boundary.traced, scheme.metric.loss
+    if eager and scheme.metric.built_in in BY_FOLD and np.isnan(error).all(0).any():
         raise ValueError(f"metric {scheme.metric.name!r} has no rows to compare in any test fold")
-    best = rules.lowest(lams, scheme.metric.loss(error))
-    chosen = (
-        (rules.within_one_se(lams, scheme.metric.loss(error), se), best)
-        if scheme.keep_path
-        else (0, 1)
-    )
+    best = rules.lowest(lams, loss(error))
+    chosen = (rules.within_one_se(lams, loss(error), se), best) if scheme.keep_path else (0, 1)
     fit_1se, fit_min = map(path._fit_at, chosen)
     warn_unconverged(call, gap, path.gap)
     result = CV(
@@ -134,10 +125,8 @@ def _result(call: Request, scheme: Scheme, found: Validation) -> CV:
     )
     if job.blends is not None:
         result = _at_best_blend(result, path, job.blends, best // job.count)
-    if not call.boundary.traced and result.at_edge.any():
-        _warn_if_falling(
-            result.lams, scheme.metric.loss(result.error), default_grid=job.lams is None
-        )
+    if eager and result.at_edge.any():
+        _warn_if_falling(result.lams, loss(result.error), default_grid=job.lams is None)
     return call.boundary.deliver(result)
 
 
@@ -148,9 +137,8 @@ def _at_best_blend(result: CV, path: Path, blends: Any, best: Any) -> CV:
         return x.reshape(len(blends), -1, *x.shape[1:])
 
     def chosen(name: str, axis: int) -> Any:
-        return rules.entry(by_blend(getattr(result, name).swapaxes(0, axis)), best).swapaxes(
-            0, axis
-        )
+        field = getattr(result, name).swapaxes(0, axis)
+        return rules.entry(by_blend(field), best).swapaxes(0, axis)
 
     axes = {"lams": 0, "error": 0, "se": 0, "fold_errors": 1, "gap": 1, "converged": 1}
     axes |= {} if result.predictions is None else {"predictions": 1}

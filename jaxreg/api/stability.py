@@ -56,10 +56,8 @@ def stability(
     pairs = arrays.whole_number("resamples", resamples, 2) / 2
     if pairs % 1:
         raise ValueError(f"resamples must be even, since the halves come in pairs, got {resamples}")
-    max_false, seed = (
-        arrays.amount("max_false", max_false, True),
-        arrays.whole_number("seed", seed, 0),
-    )
+    max_false = arrays.amount("max_false", max_false, positive=True)
+    seed = arrays.whole_number("seed", seed, 0)
     if lam is not None and size is not None:
         raise ValueError("size and lam each set the other: pass only one")
     lams = 1 if lam is None else np.array([arrays.amount("lam", lam, True)])
@@ -71,11 +69,8 @@ def stability(
     candidate = (factor > 0) & (call.boundary.run(units, call.job) > 0)
     if not (p := np.count_nonzero(candidate)):
         raise ValueError("X has no column to select: each is constant, unpenalized or left out")
-    memory.check(
-        2 * resamples * (4 * len(call.job.data.weight) + len(factor)),
-        "the halves",
-        "use fewer resamples",
-    )
+    each = 4 * len(call.job.data.weight) + len(factor)
+    memory.check(2 * resamples * each, "the halves", "use fewer resamples")
     size = _size(size, max_false, p, np.count_nonzero(call.job.data.weight))
 
     halves = _halves(call, int(pairs), seed)

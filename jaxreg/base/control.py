@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg.base.devices import for_cpu, on_host
 from jaxreg.base.devices import is_tracer as is_tracer
-from jaxreg.base.devices import on_host
 from jaxreg.base.numerics import apart
 from jaxreg.base.threads import in_threads
 
@@ -133,7 +133,7 @@ def in_lanes[T](fn: Callable[..., T], heavy: Any, *light: Any) -> T:
         pairs = list(zip(jax.tree.leaves(args[0]), jax.tree.leaves(batched[0]), strict=True))
         entries = max(x.size // size if moving else x.size for x, moving in pairs)
         on_cpu = min(max(16 * entries, 2**16), 2**19)  # within its caches, and worth a thread
-        budget = on_cpu if jax.default_backend() == "cpu" else 2**26
+        budget = on_cpu if for_cpu() else 2**26
         batch = max(1, budget // entries) if any(moving for _, moving in pairs) else size
         near = range(batch - batch // 4, min(batch + batch // 4, size) + 1)
         batch = max((x for x in near if size % x == 0), default=batch)  # spares the results a copy

@@ -20,6 +20,12 @@ def is_tracer(x: Any) -> bool:
     return isinstance(x, jax.core.Tracer)
 
 
+def for_cpu() -> bool:
+    """Whether the program that is being traced should have the kernels that suit a CPU."""
+    device = jax.default_device.value or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu"
+
+
 def is_spread(x: Any) -> bool:
     """Whether x lives on more than one device, or stands for an array that does."""
     if is_tracer(x):
@@ -97,7 +103,7 @@ def sum_of_strips(
     On one CPU, a long product takes half the time in strips that stay in the caches.
     """
     n = X.shape[axis]
-    if n < 4 * _STRIP or is_spread(X) or jax.default_backend() != "cpu":
+    if n < 4 * _STRIP or is_spread(X) or not for_cpu():
         return total(X, weight)
     size = -(-n // (n // _STRIP))
 

@@ -48,6 +48,11 @@ def combined(a: Array, rows: Array) -> Array:
     return functools.reduce(jnp.add, (a[..., i, None] * row for i, row in enumerate(rows)))
 
 
+def weighted_sum(weights: Array, stack: Array) -> Array:
+    """The sum over the first axis of the stack, with these weights."""
+    return dot(weights, stack.reshape(len(weights), -1)).reshape(stack.shape[1:])
+
+
 def symmetric(a: Array, b: Array, axis: int = 1) -> Array:
     """The product of two matrices over this axis of each, where it is known to be symmetric.
 
@@ -98,22 +103,6 @@ def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Array:
 def root(x: Array) -> Array:
     """The square root, with derivative 0 at 0."""
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
-
-
-def least(x: Array) -> Array:
-    """The place of a vector's first minimum. A CPU is thrice as quick if it need not mind NaN."""
-
-    def in_order(x: Array) -> Array:
-        def lower(a: Any, b: Any) -> Any:
-            return tuple(jnp.where(b[0] < a[0], new, old) for old, new in zip(a, b, strict=True))
-
-        start = jnp.array(jnp.inf, x.dtype), jnp.int32(0)
-        return jax.lax.reduce((x, jnp.arange(len(x), dtype=jnp.int32)), start, lower, (0,))[1]
-
-    x = jax.lax.stop_gradient(x)
-    return jax.lax.platform_dependent(
-        x, cpu=in_order, default=lambda x: jax.lax.argmin(x, 0, jnp.int32)
-    )
 
 
 def triangular(matrix: np.ndarray) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import apart, dot, root, symmetric, take
+from jaxreg.base.numerics import apart, dot, root, symmetric, take, weighted_sum
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Rows
@@ -51,10 +51,7 @@ class Kernels(Record):
 
     def system(self, split: Split, stretch: Array) -> tuple[Array, Array]:
         """A and `held`."""
-        kernel = dot(stretch, self.kernels.reshape(len(stretch), -1)).reshape(
-            self.kernels.shape[1:]
-        )
-        across = take(kernel, split.train, 1)
+        across = take(weighted_sum(stretch, self.kernels), split.train, 1)
         across -= dot(across, split.centring)[:, None]
         across, roots = across * root(split.weight), root(split.weight)
         seen = take(across, split.train)

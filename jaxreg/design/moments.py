@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.numerics import apart, dot, least, ratio, take
+from jaxreg.base.numerics import apart, dot, ratio, take, weighted_sum
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data
@@ -72,7 +72,7 @@ def summarize(data: Data, full: bool) -> Summary:
 def merge(blocks: Summary, chosen: Array) -> Summary:
     """The moments of the chosen blocks together. Only sums occur, so nothing cancels."""
     chosen = chosen.astype(blocks.weight.dtype)
-    return _pooled(blocks, chosen, _total(chosen, blocks.xx))
+    return _pooled(blocks, chosen, weighted_sum(chosen, blocks.xx))
 
 
 def _pooled(blocks: Summary, chosen: Array, xx: Array) -> Summary:
@@ -81,13 +81,9 @@ def _pooled(blocks: Summary, chosen: Array, xx: Array) -> Summary:
     return between.replace(
         count=jnp.sum(blocks.count * (chosen > 0)),
         xx=between.xx + xx,
-        xy=between.xy + _total(chosen, blocks.xy),
-        yy=between.yy + _total(chosen, blocks.yy),
+        xy=between.xy + weighted_sum(chosen, blocks.xy),
+        yy=between.yy + weighted_sum(chosen, blocks.yy),
     )
-
-
-def _total(chosen: Array, sums: Array) -> Array:
-    return dot(chosen, sums.reshape(len(chosen), -1)).reshape(sums.shape[1:])
 
 
 def _block(data: Data, full: bool, index: Array) -> Summary:
@@ -126,5 +122,5 @@ def _of_sparse(X: Sparse, weight: Array, full: bool) -> tuple[Array, Array]:
 
 def _mean(X: Array, weight: Array) -> Array:
     """The weighted column means, taken about one of the rows so that a constant's is exact."""
-    anchor = jax.lax.stop_gradient(take(X, least(-weight)[None])[0])
+    anchor = jax.lax.stop_gradient(take(X, jnp.argmax(weight)[None])[0])
     return anchor + ratio(dot(weight, X - anchor), weight.sum())

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg.base.control import in_rows
 from jaxreg.base.numerics import take
 from jaxreg.base.tree import Record, static
 
@@ -165,11 +166,7 @@ def place(index: Array, count: int) -> Array:
 
 def by_products(product: Callable[[Array], Array], size: int, dtype: Any) -> Array:
     """The product with each row of the identity, a few rows at a time."""
-    lanes = (
-        jnp.arange(size + -size % _LANES).reshape(-1, _LANES)
-        if size > _LANES
-        else jnp.arange(size)[None]
-    )
+    lanes = in_rows(np.arange(size), min(size, _LANES))
     found = jax.lax.map(lambda some: product(jax.nn.one_hot(some, size, dtype=dtype)), lanes)
     return found.reshape(lanes.size, -1)[:size]
 

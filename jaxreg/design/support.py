@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-lazy from jax.scipy.linalg import solve_triangular
+lazy from jax.scipy.linalg import cho_solve, solve_triangular
 lazy from jax.scipy.sparse.linalg import cg
 
-from jaxreg.base.control import by_size, when
-from jaxreg.base.numerics import at, dot, eps, put, ratio, symmetric, take
+from jaxreg.base.control import by_size, covering, when
+from jaxreg.base.numerics import eps, ratio, symmetric, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Gram, Rows
 from jaxreg.design.outputs import Local
@@ -42,7 +42,7 @@ class Factorized(Record):
     added: Any = None
     factor: Any = None
 
-    def on(self, used: Array, bend: Curvature, lone: bool = False) -> Factorized:
+    def on(self, used: Array, bend: Curvature) -> Factorized:
         """The factorization for any support among the same columns."""
         own = bend.within(used)
         added = own.floored(self.floor)
@@ -52,8 +52,7 @@ class Factorized(Record):
         else:
             Z = jnp.where(used, self.rows.dense(), 0)
             matrix = symmetric(added.solve(Z).astype(Z.dtype), Z) + jnp.eye(len(Z), dtype=Z.dtype)
-        factor = (_lone_cholesky if lone else _cholesky)(matrix)
-        return self.replace(used=used, bend=own, added=added, factor=factor)
+        return self.replace(used=used, bend=own, added=added, factor=_cholesky(matrix))
 
     def solve(self, r: Array) -> Array:
         """`(Z'Z + added)^-1 r` on the support, for r of shape (..., len(index))."""
@@ -151,14 +150,12 @@ def solve(
         x = (part.solve_exactly if exact else part.solve)(take(rhs, part.index))
         return jnp.zeros_like(rhs).at[part.index].set(x, mode="drop")
 
-    return factorized(design, mask, bend, on_support, spacing, lone=exact)
+    return factorized(design, mask, bend, on_support, spacing)
 
 
-def hat_trace(
-    design: Design | Local, mask: Array, bend: Curvature, spacing: float = SPACING
-) -> Array:
+def hat_trace(design: Design | Local, mask: Array, bend: Curvature, **sizing: Any) -> Array:
     """The trace of `Z (Z'Z + bend)^-1 Z'` on the support: its rank if the bend is 0."""
-    return factorized(design, mask, bend, lambda part: part.trace(), spacing)
+    return factorized(design, mask, bend, lambda part: part.trace(), **sizing)
 
 
 def least_squares(gram: Array, cross: Array) -> tuple[Array, Array]:
@@ -175,10 +172,10 @@ def factorized[T](
     bend: Curvature,
     use: Callable[[Any], T],
     spacing: float = SPACING,
-    lone: bool = False,
+    size: int | None = None,
 ) -> T:
-    """`use` of the support's factorization. A `lone` one comes amid other work, not in a series."""
-    p, most, fixed = design.shape[1], _most(design), _sizes(design, spacing)
+    """`use` of the support's factorization. Given its `size_for`, no other size is compiled."""
+    p, most = design.shape[1], _most(design)
 
     def run(size: int) -> T:
         index, used, part, own = jnp.arange(p), mask, design, bend
@@ -189,10 +186,7 @@ def factorized[T](
         gram = rows = None
         if size <= most:
             gram = part.gram()
-            if isinstance(part, Local):
-                floor: Any = _floor(jnp.where(used, jnp.diag(gram), 0))
-            else:
-                floor = _floor(jnp.diag(gram))
+            floor: Any = _floor(jnp.where(used, jnp.diag(gram), 0))
         elif design.sparse:
             return use(Unfactorized(index, used, own.within(used), part))
         else:
@@ -201,9 +195,15 @@ def factorized[T](
             if isinstance(part, Local):  # where a loss is nearly flat, its columns are short
                 longest = jnp.sum(jnp.where(used, rows.dense(), 0) ** 2, 0).max()
                 floor *= jnp.clip(jax.lax.stop_gradient(longest), eps(longest), 1)
-        return use(Factorized(index, used, floor, gram, rows).on(used, own, lone))
+        return use(Factorized(index, used, floor, gram, rows).on(used, own))
 
-    return by_size(mask.sum(), fixed, run)
+    return run(size) if size else by_size(mask.sum(), _sizes(design, spacing), run)
+
+
+def size_for(design: Design | Local, mask: Array) -> Array:
+    """The fixed size into which this support is gathered."""
+    sizes = _sizes(design, SPACING)
+    return jnp.array(sizes)[covering(mask.sum(), sizes)]
 
 
 def _sizes(design: Design | Local, spacing: float) -> list[int]:
@@ -235,22 +235,6 @@ def _cholesky(matrix: Array) -> Array:
     return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)  # LAPACK is column-major
 
 
-def _lone_cholesky(matrix: Array) -> Array:
-    """The same, for one factorization amid other work.
-
-    From 128 columns up, OpenBLAS wakes threads that then spin against XLA's for a tenth of a
-    second. On a CPU, a plain loop costs far less than that for a few hundred columns.
-    """
-    if not 128 <= len(matrix) <= 512 or jax.default_backend() != "cpu":
-        return _cholesky(matrix)
-
-    def next_row(j: Array, upper: Array) -> Array:
-        row = at(matrix, j) - dot(at(upper, j, 1), upper)
-        return put(upper, j, jnp.where(jnp.arange(len(row)) >= j, row / jnp.sqrt(at(row, j)), 0))
-
-    return jax.lax.fori_loop(0, len(matrix), next_row, jnp.zeros_like(matrix)).T
-
-
 def _inverse(factor: Array) -> Array:
     """That of a lower triangle. A large one goes in strips, which skip half the work as zeros."""
     size = len(factor)
@@ -264,6 +248,4 @@ def _inverse(factor: Array) -> Array:
 
 
 def _cho_solve(factor: Array, rhs: Array) -> Array:
-    return jax.scipy.linalg.cho_solve((factor, True), rhs.T.astype(factor.dtype)).T.astype(
-        rhs.dtype
-    )
+    return cho_solve((factor, True), rhs.T.astype(factor.dtype)).T.astype(rhs.dtype)

@@ -56,7 +56,8 @@ def finite(
     if is_tracer(array) or array.dtype.kind != "f":
         return array
     with np.errstate(all="ignore"):
-        if abs(float(array.sum())) < most:  # the sum needs no memory
+        axes = list(range(array.ndim))
+        if float(np.einsum(array, axes, array, axes, [])) < most**2:  # which needs no memory
             return array
         if (fine := np.abs(array) < np.float64(most)).all():
             return array

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import ratio, root, take
+from jaxreg.base.numerics import apart, ratio, root, take
 from jaxreg.base.tree import Record
 
 
@@ -64,7 +64,7 @@ class Curvature(Record):
     def energy(self, x: Array) -> Array:
         """The sum of the quadratic forms of the rows of x (m, p), once floored."""
         if self.groups is None:
-            return jnp.sum(self.diagonal * jnp.sum(x**2, 0))
+            return jnp.sum(apart(self.diagonal * x**2))
         y = root(self.diagonal) * x  # it may be huge along a flat direction, so that goes first
         along = self.groups.total(self.radial * y) * self.radial
         return jnp.sum((y - along) ** 2 + self.kept * along**2)
@@ -86,6 +86,14 @@ class Curvature(Record):
         kept = jnp.minimum(floor * self.groups.total(self.radial**2 * (1 + 1 / diagonal)), 1)
         kept = jnp.maximum(jax.lax.stop_gradient(kept), 0 if self.kept is None else self.kept)
         return Curvature(diagonal, self.radial, self.groups, kept)
+
+    def plus(self, diagonal: Array) -> Curvature:
+        """Nearly the sum with a diagonal matrix, and exactly so if that is even within groups."""
+        total = self.diagonal + diagonal
+        if self.groups is None:
+            return Curvature(total)
+        left = diagonal if self.kept is None else diagonal + self.kept * self.diagonal
+        return self.replace(diagonal=total, kept=self.groups.total(self.radial**2 * left / total))
 
     def solve(self, x: Array) -> Array:
         """The inverse of `times`, once floored."""

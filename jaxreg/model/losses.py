@@ -14,7 +14,7 @@ from jax import Array
 lazy import optax
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.devices import sum_of_strips
+from jaxreg.base.devices import for_cpu, sum_of_strips
 from jaxreg.base.numerics import apart, at, eps, inner, ratio, symmetric, take
 from jaxreg.base.tiles import gram_by_tiles
 from jaxreg.base.tree import Record
@@ -302,7 +302,7 @@ class _Classes(RowSum):
     def gram(self, eta: Array, Z: Array, output: Array, damping: Any) -> Array:
         own = self.diagonal(eta) + damping * self.weight
         args = self.family.mean(eta), self.weight, own, Z, output
-        if len(Z) < 96 * len(eta) or jax.default_backend() != "cpu":
+        if len(Z) < 96 * len(eta) or not for_cpu():
             return _at_once(*args)
         return with_derivatives(_in_tiles(*jax.lax.stop_gradient(args)), _at_once, *args)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import take
+from jaxreg.base.numerics import eps, take
 from jaxreg.base.tree import Record
 from jaxreg.model.curvature import Curvature
 from jaxreg.model.curved import Curved
@@ -114,13 +114,24 @@ class Term(Record):
         return left == right
 
     def descent(self, b: Array, correlation: Array, lam: Array) -> Array:
-        """The objective's steepest descent direction, which is zero only at the optimum."""
-        l1, l2 = self.levels(lam)
-        return self.steepest(b, correlation - l2 * b, l1)
+        """How each column would move on its own. All are zero only at the optimum."""
+        return self.steepest(b, correlation, lam)
 
-    def steepest(self, b: Array, pull: Array, l1: Array) -> Array:
-        """The same, from minus the gradient of all that is smooth."""
+    def steepest(self, b: Array, correlation: Array, lam: Array) -> Array:
+        """The objective's steepest descent. On the support, that is minus its gradient."""
+        l1, l2 = self.levels(lam)
+        pull = correlation - l2 * b
         return pull - jnp.clip(pull, *self.slopes(b, l1))
+
+    def stepped(self, b: Array, move: Array, heading: Array, lam: Array) -> Array:
+        """`b + move`, stopped at kinks and bounds. A held column may only follow `heading`."""
+        _, start, end = self.piece(b, heading, self.levels(lam)[0])
+        return jnp.where(self.support(b, lam) | (heading != 0), jnp.clip(b + move, start, end), b)
+
+    def rise(self, old: Array, new: Array, lam: Array) -> Array:
+        """The change in `value`, in a form that rounding does not overstate."""
+        l1, l2 = self.levels(lam)
+        return l1 * (jnp.abs(new) - jnp.abs(old)) + l2 * (new - old) * (new + old) / 2
 
     def entry(self, b: Array, correlation: Array) -> Array:
         """For each column held at b, the lambda below which this correlation would move it."""
@@ -164,6 +175,21 @@ class CurvedTerm(Term):
         The step is a shade under 1, so that a tie between two values cannot count as a move.
         """
         return (self.prox(b + step * correlation, step, lam) - b) / step
+
+    def steepest(self, b: Array, correlation: Array, lam: Array) -> Array:
+        """Minus the objective's gradient on the support, and `descent` elsewhere."""
+        pull = correlation - self.slope(b, lam)
+        return jnp.where(self.support(b, lam), pull, self.descent(b, correlation, lam))
+
+    def stepped(self, b: Array, move: Array, heading: Array, lam: Array) -> Array:
+        """`b + move`, stopped at kinks and bounds. A held column may only follow `heading`."""
+        reach, wall = self.walls(b, move, lam)
+        moved = jnp.where(reach <= 1, wall, b + move)
+        return jnp.where(self.support(b, lam) | (move * heading > 0), moved, b)
+
+    def rise(self, old: Array, new: Array, lam: Array) -> Array:
+        """The change in `value`, less its rounding error."""
+        return self.value(new, lam) - self.value(old, lam) * (1 + 4 * eps(old))
 
     def entry(self, b: Array, correlation: Array) -> Array:
         """For each column held at b, the lambda below which this correlation would move it."""

@@ -44,12 +44,9 @@ class Assessment(Report):
 
     def _table(self) -> dict[str, Any]:
         count, names = len(self.fold_errors), list(self.targets)
-        table = {"fold": np.repeat(range(count), len(names) or 1)}
-        return (
-            table
-            | ({"target": names * count} if names else {})
-            | {"error": self.fold_errors.ravel()}
-        )
+        table: dict[str, Any] = {"fold": np.repeat(range(count), len(names) or 1)}
+        table |= {"target": names * count} if names else {}
+        return table | {"error": self.fold_errors.ravel()}
 
     def _library(self) -> str | None:
         return self.library

@@ -102,14 +102,8 @@ class Comparison(Report):
         paths = [cv.path for cv in self if cv.path is not None and cv.path.has_df]
         by_df, one = len(paths) == len(self), best.fit_min._of_target
         places = [path.df for path in paths] if by_df else self.lams
-        lines = [
-            (
-                name,
-                one(x, target),
-                one(_loss(cv), target),
-                one(cv.error, target),
-                one(cv.se, target),
-            )
+        lines: Any = [
+            (name, *(one(field, target) for field in (x, _loss(cv), cv.error, cv.se)))
             for name, x, cv in zip(self._names(), places, self, strict=True)
         ]
         axis = "degrees of freedom" if by_df else "lambda"

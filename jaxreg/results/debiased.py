@@ -60,10 +60,8 @@ class Debiased(Report):
         top, table = self._top(arrays.whole_number("max_labels", max_labels, 1)), self._table()
         top = top[np.isfinite(table["se"][top])]
         coef, _, lower, upper, _, adjusted = (table[name][top] for name in _COLUMNS)
-        names, label = (
-            [table["term"][j] for j in top],
-            f"coefficient, with its {100 * self.level:g}% interval",
-        )
+        names = [table["term"][j] for j in top]
+        label = f"coefficient, with its {100 * self.level:g}% interval"
         return curves.ranked(ax, label, names, coef, (lower, upper), adjusted < 1 - self.level, 0)
 
     def _top(self, count: int) -> np.ndarray:

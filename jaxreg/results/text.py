@@ -59,7 +59,7 @@ def status(gap: Any, converged: Any) -> str:
     """Whether the answers are certified. Those that were never computed have a NaN gap."""
     gap, converged = np.asarray(gap), np.asarray(converged)
     failed = np.count_nonzero(~converged & ~np.isnan(gap))
-    worst = f"gap {np.max(gap, where=~np.isnan(gap), initial=0):.1e}"
+    worst = f"gap {np.fmax.reduce(gap, None):.1e}"
     if converged.any() and not failed:
         return f"converged, {worst}"
     return f"NOT CONVERGED, {worst}" if gap.size == 1 else f"{failed} NOT CONVERGED, {worst}"

@@ -34,9 +34,7 @@ def abreast(
         return None
     if not plan.cpu and batch_size(job, blocks) > len(scheme.folds):
         rounds, (scaling, found) = _in_step(job, scheme, blocks)
-    elif (
-        plan.brief(job.data) and job.tall and job.blends is None and job.limits.max_features is None
-    ):
+    elif plan.brief(job.data) and job.tall and job.blends is None:
         rowless = job.replace(data=job.data.replace(X=None, y=None, weight=None, offset=None))
         answers = _in_turn(rowless, blocks)
         if np.isnan(known(answers[1].gap)).any():

@@ -94,10 +94,8 @@ def _narrow(
 ) -> _Bracket:
     lam, replaced = now.trial, jnp.stack([excess > 0, ~(excess > 0)])
     # An end that stays put twice counts for less (Anderson and Bjorck, 1973).
-    again, shrink = (
-        jnp.any(replaced & (now.ends == now.lam)),
-        1 - excess / jnp.where(excess > 0, now.excess[0], now.excess[1]),
-    )
+    again = jnp.any(replaced & (now.ends == now.lam))
+    shrink = 1 - excess / jnp.where(excess > 0, now.excess[0], now.excess[1])
     kept = jnp.where(again, jnp.where(shrink > 0, shrink, 0.5), 1) * now.excess
     ends, excesses = jnp.where(replaced, lam, now.ends), jnp.where(replaced, excess, kept)
     low, high = ends

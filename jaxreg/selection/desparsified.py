@@ -118,9 +118,8 @@ def _node(nodes: _Nodes, j: Array, width: int | None) -> tuple[Array, Array]:
         found = briefly(problem, lams, nodes.limits, width)
     else:
         found = solve(nodes.plan, problem, lams, nodes.limits)
-    return _direction(problem, j, nodes.correlation, found.coef[0], found.rss[0], alone), found.gap[
-        0
-    ]
+    b, rss, gap = found.coef[0], found.rss[0], found.gap[0]
+    return _direction(problem, j, nodes.correlation, b, rss, alone), gap
 
 
 @jit

@@ -75,11 +75,9 @@ def grouped(groups: np.ndarray, count: int, seed: Any, strata: Any = None) -> Fo
     kind = np.zeros(len(sizes))
     if strata is not None:  # the median of each group's
         kind = strata[np.lexsort((strata, groups))][np.cumsum(sizes) - (sizes + 1) // 2]
-    rounds = np.tile(np.arange(count), (-(-len(sizes) // count), 1))
+    rounds = rng.permuted(np.tile(np.arange(count), (-(-len(sizes) // count), 1)), axis=1)
     ids = np.empty(len(sizes), int)
-    ids[np.lexsort((rng.random(len(sizes)), -sizes, kind))] = rng.permuted(rounds, axis=1).flat[
-        : len(sizes)
-    ]
+    ids[np.lexsort((rng.random(len(sizes)), -sizes, kind))] = rounds.flat[: len(sizes)]
     return from_ids(ids[groups], count)
 
 

@@ -102,10 +102,7 @@ class Sweeps:
 
     def changes(self) -> tuple[np.ndarray, np.ndarray]:
         """For each column, whether it can change sides, and the change in RSS if it does."""
-        square, along = (
-            np.einsum("ij,ij->i", self.vectors, self.vectors),
-            self.vectors @ self.residual,
-        )
+        square, along = np.vecdot(self.vectors, self.vectors), self.vectors @ self.residual
         along[self.active] = self.vectors[self.active] @ self.data.y
         able = self.active | (square > self.data.tol**2)
         return able, np.where(able, along**2 / np.where(able, square, 1), 0)

@@ -37,9 +37,8 @@ def fit_each(
         if width is None:
             new = _singly(task, shared, items[todo])
         else:
-            new = _in_runs(
-                task, shared, items[todo], width, min(plan.batch(width * (n + width) + n * p), 1024)
-            )
+            batch = min(plan.batch(width * (n + width) + n * p), 1024)
+            new = _in_runs(task, shared, items[todo], width, batch)
         found = found or [np.empty_like(x) for x in new]
         found[0][todo], found[1][todo] = new
         if not len(todo := todo[~(new[1] <= known(job.limits.tol))]):

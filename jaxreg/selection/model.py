@@ -165,9 +165,8 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     data, plan = job.data.replace(weight=weight), job.plan
     summary = summary or moments.summarize(data, job.tall)
     model = Model(job, training_set(data, summary), None)
-    if plan.closed_form or (
-        plan.dense and plan.gaussian and plan.decomposable and job.lams is None
-    ):
+    for_grid = job.lams is None and plan.dense and plan.gaussian and plan.decomposable
+    if plan.closed_form or for_grid:
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)
         model = model.replace(spectrum=_decompose(model, least))
     if job.lams is None:

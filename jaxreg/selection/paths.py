@@ -1,6 +1,7 @@
 """The path on all rows, with the statistics that criteria need."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -70,9 +71,7 @@ class Overall(Record):
 def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, Overall]:
     """Solve the job on all its rows."""
     job = padded(job)
-    model = prepare(job, job.data.weight)
-    with _blas_threads(job):
-        return jax.block_until_ready((model.per_target(estimate, init), overall(model, criteria)))
+    return _solved(prepare(job, job.data.weight), estimate, init, criteria)
 
 
 def bare_fit(job: Job, init: Array | None) -> tuple[Estimates, Overall]:
@@ -81,9 +80,15 @@ def bare_fit(job: Job, init: Array | None) -> tuple[Estimates, Overall]:
     def answer(model: Model, init: Array | None) -> Estimates:
         return report(model, model.unpacked(model.solve(init)))
 
-    model = _without_spectrum(padded(job))
-    with _blas_threads(model.job):
-        return jax.block_until_ready((model.per_target(answer, init), overall(model, False)))
+    return _solved(_without_spectrum(padded(job)), answer, init, criteria=False)
+
+
+def _solved(
+    model: Model, answer: Callable[..., Estimates], init: Array | None, criteria: bool
+) -> tuple[Estimates, Overall]:
+    job = model.job
+    with one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext():
+        return jax.block_until_ready((model.per_target(answer, init), overall(model, criteria)))
 
 
 def _without_spectrum(job: Job) -> Model:
@@ -95,10 +100,6 @@ def _without_spectrum(job: Job) -> Model:
         if _well_conditioned(model.problem, job.lams):
             return model
     return prepare(job, job.data.weight, summary)
-
-
-def _blas_threads(job: Job) -> AbstractContextManager[Any]:
-    return one_blas_thread() if job.plan.small_factors(*job.data.X.shape) else nullcontext()
 
 
 @jit

@@ -45,20 +45,15 @@ def _refit(
     step, rank = jax.lax.map(one, (active, problem.residual(found.coef)[0]))
     b = found.coef + step
     worst = jnp.where(active, jnp.abs(problem.residual(b)[0]), 0).max(1)
-    return (
-        active,
-        b,
-        jnp.maximum(found.gap, ratio(worst, root(problem.response.total), worst)),
-        rank,
-    )
+    gap = ratio(worst, root(problem.response.total), worst)
+    return active, b, jnp.maximum(found.gap, gap), rank
 
 
 @jit
 def _blend(problem: Problem, blends: Array, found: Solution, refit: Array, rank: Array) -> Solution:
     def mixed(penalized: Array, free: Array) -> Array:
-        return jnp.concatenate(
-            jax.vmap(lambda share: share * penalized + (1 - share) * free)(blends)
-        )
+        blended = jax.vmap(lambda share: share * penalized + (1 - share) * free)
+        return jnp.concatenate(blended(blends))
 
     coef = mixed(found.coef, refit)
     gap, n_iter = (jnp.tile(x, len(blends)) for x in (found.gap, found.n_iter))

@@ -28,13 +28,16 @@ def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Arr
     return when(missing, partial(_df_in_parts, problem, lams, solution.coef), solution.df)
 
 
-def hat_traces(problem: Problem, lams: Array, coef: Array, batch: int | None = None) -> Array:
+def hat_traces(
+    problem: Problem, lams: Array, coef: Array, batch: int | None = None, size: int | None = None
+) -> Array:
     """The degrees of freedom of each answer, as a differentiable formula."""
 
     @jax.checkpoint
     def one(row: tuple[Array, Array]) -> Array:
         b, lam = row
-        return support.hat_trace(problem.hessian(b), problem.active(b, lam), _bend(problem, b, lam))
+        hessian, active = problem.hessian(b), problem.active(b, lam)
+        return support.hat_trace(hessian, active, _bend(problem, b, lam), size=size)
 
     return jax.lax.map(one, (coef, lams), batch_size=batch)
 
@@ -44,11 +47,11 @@ def _counted(problem: Problem, lams: Array, coef: Array) -> Array:
     """Along a wide path, more columns come and go than can be independent. So it goes in runs."""
     (n, p), count = problem.design.shape, len(lams)
     runs = in_rows(np.arange(count), count if p < n or problem.design.sparse else min(count, 5))
-    found = jax.lax.map(lambda run: _sizes(problem, lams[run], coef[run]), runs)
+    found = jax.lax.map(lambda run: _counts(problem, lams[run], coef[run]), runs)
     return found.ravel()[:count]
 
 
-def _sizes(problem: Problem, lams: Array, coef: Array) -> Array:
+def _counts(problem: Problem, lams: Array, coef: Array) -> Array:
     """The sizes of the supports, if all the columns that they use are independent, or else NaN."""
     rows: Any = problem.design
     on = problem.term.support(coef, lams[:, None])[:, None]
@@ -63,7 +66,7 @@ def _sizes(problem: Problem, lams: Array, coef: Array) -> Array:
         first = jax.lax.top_k(-entry.astype(jnp.float32), support.DIRECT)[1]
         rows, used, flat = rows.take(first), used[first], flat.take(first)
     spacing = support.SELDOM if len(lams) >= 5 else 2.5  # beside one fit, too large a size shows
-    rank = support.hat_trace(rows, used & (used.sum() < n), flat, spacing)
+    rank = support.hat_trace(rows, used & (used.sum() < n), flat, spacing=spacing)
     return jnp.where(jnp.round(rank) == used.sum(), count, jnp.nan).astype(coef.dtype)
 
 
@@ -78,9 +81,11 @@ def _df_in_parts(problem: Problem, lams: Array, coef: Array, df: Array) -> Array
     count, size = len(lams), min(problem.design.shape)
     if is_tracer(coef):
         return _df(problem, lams, coef)
+    if count == 1 and problem.width > 128:  # every size would take long to compile
+        return _df(problem, lams, coef, size=int(_size(problem, lams, coef)))
     if count * size**3 < 2**28:
         small = isinstance(problem.design, Gram) and size <= 128
-        return _df(problem, lams, coef, count if small else None)
+        return _df(problem, lams, coef, batch=count if small else None)
     parts = in_rows(np.arange(count), min(count, 5))
 
     def completed(i: Any) -> Array:
@@ -90,8 +95,13 @@ def _df_in_parts(problem: Problem, lams: Array, coef: Array, df: Array) -> Array
     return each(completed, len(parts), traced=False).ravel()[:count]
 
 
-@partial(jit, static_argnums=3)
-def _df(problem: Problem, lams: Array, coef: Array, batch: int | None = None) -> Array:
-    traces, bend = hat_traces(problem, lams, coef, batch), jax.vmap(_bend, (None, 0, 0))
+@jit
+def _size(problem: Problem, lams: Array, coef: Array) -> Array:
+    return support.size_for(problem.hessian(coef[0]), problem.active(coef[0], lams[0]))
+
+
+@partial(jit, static_argnames=("batch", "size"))
+def _df(problem: Problem, lams: Array, coef: Array, **how: Any) -> Array:
+    traces, bend = hat_traces(problem, lams, coef, **how), jax.vmap(_bend, (None, 0, 0))
     shrunk = problem.term.support(coef, lams[:, None]) & (bend(problem, coef, lams).diagonal > 0)
     return jnp.where(shrunk.any(1), traces, jnp.round(traces))

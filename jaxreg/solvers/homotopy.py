@@ -14,7 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.control import largest_of_lanes, when
-from jaxreg.base.numerics import apart, at, combined, eps, least, put, ratio, take
+from jaxreg.base.devices import for_cpu
+from jaxreg.base.numerics import apart, at, combined, eps, put, ratio, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design
 from jaxreg.model.term import Term
@@ -67,7 +68,7 @@ class Swept(Record):
     @staticmethod
     def of(matrix: Array) -> Swept:
         """One strip is quicker for a small matrix, and where branching is dear."""
-        size, most = len(matrix), 6 if jax.default_backend() == "cpu" else 1
+        size, most = len(matrix), 6 if for_cpu() else 1
         height = -(-size // min(max(size // 240, 1), most))
         return Swept([matrix[i : i + height, : i + height] for i in range(0, size, height)])
 
@@ -105,10 +106,7 @@ def homotopy(problem: Problem, start: Point, lams: Array, limits: Limits) -> tup
         crowded = (lams >= knot.lam) & limits.crowded(coefs)
         return largest_of_lanes((knot.lam > lams[-1]) & (passed[-1] < budget) & ~crowded.any())
 
-    coefs, passed = (
-        jnp.broadcast_to(start.coef, (len(lams), width)),
-        jnp.zeros(len(lams), jnp.int32),
-    )
+    coefs, passed = jnp.tile(start.coef, (len(lams), 1)), jnp.zeros(len(lams), jnp.int32)
     state = Swept.of(problem.design.gram()), first_knot(problem, start), coefs, passed
     *_, coefs, passed = jax.lax.while_loop(unfinished, run_batch, state)
     return coefs, jnp.diff(passed, prepend=0)
@@ -189,7 +187,7 @@ def _next_knot(
     closing &= jnp.isfinite(wall) & ((knot.side >= 0) if drops else (knot.side == 0))
     falls = jnp.where(closing, jnp.maximum(distance / speed, 0), jnp.inf)
 
-    j = least(falls)
+    j = jax.lax.argmin(falls, 0, jnp.int32)
     room = knot.lam - last
     arrived = ~(at(falls, j) < room * (1 - tiny))
     fall = jnp.where(arrived, room, at(falls, j))

@@ -63,9 +63,10 @@ def _walk(problem: Problem, drops: bool, max_steps: int) -> Iterator[tuple[np.nd
             return
         steps += int(np.sum(lams[seen + 1 : count + 1] < (1 - 1e-9) * lams[seen:count]))
         sweeps += count - seen
-        design, batch, seen = (
-            (*_flush(design, batch), 0) if flushes else (design, _widen(batch), count)
-        )
+        if flushes:
+            design, batch = _flush(design, batch)
+        else:
+            batch, seen = _widen(batch), count
 
 
 def _distinct(
@@ -94,10 +95,8 @@ def _unswept(design: Design) -> Swept:
 @partial(jit, static_argnames="room")
 def _first(problem: Problem, room: int) -> tuple[Batch, Array]:
     """The first batch, and the lambda under which a knot would come from rounding error."""
-    knot, steepest = (
-        homotopy.first_knot(problem, origin(problem)),
-        problem.term.levels(1.0)[0].max(),
-    )
+    knot = homotopy.first_knot(problem, origin(problem))
+    steepest = problem.term.levels(1.0)[0].max()
     floor = eps(steepest) ** 0.7 * ratio(root(problem.response.total), steepest)
     return homotopy.empty_batch(knot, room), jnp.minimum(floor, knot.lam)
 

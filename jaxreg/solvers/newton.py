@@ -62,24 +62,18 @@ def newton(
 def along(
     solver: Callable[[Array, Array], tuple[Array, Array]], term: Term, start: Point, lams: Array
 ) -> tuple[Array, Array]:
-    """`solver(guess, lam)` at each lambda in turn."""
+    """`solver(guess, lam)` at each lambda in turn. A guess keeps to the last answer's face."""
 
     def advance(
         history: tuple[Point, Point], lam: Array
     ) -> tuple[tuple[Point, Point], tuple[Array, Array]]:
         older, last = history
         ahead = jnp.minimum(ratio(last.lam - lam, older.lam - last.lam), 1)
-        b, count = solver(extrapolated(term, older.coef, last.coef, ahead, lam), lam)
+        trend = ahead * (last.coef - older.coef)
+        b, count = solver(term.stepped(last.coef, trend, jnp.zeros_like(trend), lam), lam)
         return (last, Point(b, jnp.minimum(lam, last.lam))), (b, count)
 
     return jax.lax.scan(advance, start.history(), lams)[1]
-
-
-def extrapolated(term: Term, older: Array, last: Array, ahead: Array, lam: Array) -> Array:
-    """A guess on the last answer's face, which predicts most columns that enter and leave."""
-    _, low, high = term.piece(last, last, term.levels(lam)[0])
-    guess = jnp.clip(last + ahead * (last - older), low, high)
-    return jnp.where(term.support(last, lam), guess, last)
 
 
 fallback = partial(newton, spacing=support.SELDOM)

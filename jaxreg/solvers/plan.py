@@ -74,13 +74,13 @@ class Plan(Record):
         if self.solver != "auto" or self.kind in ("concave", "bridge", "custom"):
             return "homotopy" if self.solver == "homotopy" else None
         if self.sparse:
-            return None if self.curved else "products"
+            return "products"
         if self.gaussian and self.kind == "lasso":
             return "homotopy"
         plain = self.gaussian and not self.curved
         if count >= _MANY:
             return None if plain and self.cpu and min(n, p) <= _FEW else "admm"
-        pays = min(n, p) > _FEW and p <= 4 * n if plain else n * p >= 2**16 and not self.curved
+        pays = min(n, p) > _FEW and p <= 4 * n if plain else n * p >= 2**16
         return "products" if pays and self.few(count) else None
 
     def iterates(self, shape: tuple[int, int], count: int) -> bool:

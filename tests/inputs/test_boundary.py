@@ -25,6 +25,7 @@ def spoiled(array, where, value):
     [
         ({"X": spoiled(X, (3, 2), np.nan)}, "X must be finite.*NaN at row 3, column 2"),
         ({"X": spoiled(X, (5, 0), -np.inf)}, "X must be finite.*-inf at row 5, column 0"),
+        ({"X": spoiled(X, (3, slice(2)), [1e200, -1e200])}, "X must be small enough to square"),
         ({"X": spoiled(X, (3, 2), 1e200)}, "X must be small enough to square.* row 3, column 2"),
         ({"X": pd.DataFrame(spoiled(X, (3, 2), np.nan), columns=list("abcdef"))}, "column 2 .'c'"),
         ({"X": X[:0], "y": y[:0]}, "X has no rows"),

@@ -1,13 +1,14 @@
-"""A single fit on a large dense X, which takes other methods than a path does."""
+"""A single fit on a large X, which takes other methods than a path does."""
 
 import jax
 import numpy as np
 import pytest
+import scipy.sparse
 
 import jaxreg
 import jaxreg.sklearn
-from jaxreg import ElasticNet, Lasso, Ridge
-from tests import families
+from jaxreg import ElasticNet, GroupLasso, Lasso, Ridge
+from tests import families, stress
 from tests.truth import close, problem, ridge, slow, violation
 
 
@@ -41,6 +42,46 @@ def test_other_losses(name, penalty, shape, correlation):
     for lam in (0.2, 0.02, 0.002):
         fit = jaxreg.fit(X, y, penalty, lam, loss=families.LOSSES[name])
         assert families.violation(name, X, y, fit) < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("gaussian", (480, 140)), slow("gaussian", (60, 1100)), slow("binomial", (330, 200))],
+)
+def test_groups(name, shape):
+    X, y = problem(shape)
+    y, weight = y if name == "gaussian" else families.response(name, X), np.ones(len(y))
+    for lam in (0.02, 0.002):
+        fit = jaxreg.fit(X, y, GroupLasso(stress.groups(shape[1])), lam, loss=name)
+        assert stress.breach(name, "groups", X, y, weight, fit) < 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shared", [False, True])
+def test_mixed_norms_with_bounds_and_free_columns_match_newton(shared):
+    X, y = problem((480, 140), targets=(3,) * shared)
+    penalty = ElasticNet() if shared else GroupLasso(np.arange(140) // 4, 0.5)
+    lower, factor = np.where(np.arange(140) % 3, -np.inf, 0), np.arange(140) // 4 % 9
+    options = {"bounds": (lower, None), "penalty_factor": factor, "shared_support": shared}
+    for lam in (0.02, 0.002):
+        fit, exact = (
+            jaxreg.fit(X, y, penalty, lam, solver=x, **options) for x in ("auto", "newton")
+        )
+        close(fit.coef, exact.coef, 1e-8)
+        close(fit.df, exact.df, 1e-7)
+
+
+@pytest.mark.slow
+def test_a_sparse_x_on_a_working_set_and_on_all_columns():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((1000, 6200), density=0.01, rng=rng).toarray()
+    y, sizes = X[:, :30].sum(1) + 0.1 * rng.normal(size=1000), []
+    for lam in (0.03, 0.001):
+        fit = jaxreg.fit(scipy.sparse.csr_array(X), y, Lasso(), lam)
+        assert violation(X, y, fit) < 1e-10
+        assert fit.df == fit.n_nonzero + 1
+        sizes.append(fit.n_nonzero)
+    assert sizes[0] < 64 < 500 < sizes[1]
 
 
 @pytest.mark.slow
