@@ -58,7 +58,7 @@ class Curvature(Record):
         """The product with each row of x (..., p)."""
         if self.groups is None:
             return self.diagonal * x
-        flat = self._flat
+        flat = self.flat
         return self.diagonal * x - flat * self.groups.total(flat * x)
 
     def energy(self, x: Array) -> Array:
@@ -74,7 +74,7 @@ class Curvature(Record):
         matrix = jnp.eye(len(self.diagonal), dtype=self.diagonal.dtype) * self.diagonal
         if self.groups is None:
             return matrix
-        flat, ids = self._flat, self.groups.ids
+        flat, ids = self.flat, self.groups.ids
         return matrix - jnp.where(ids[:, None] == ids, flat[:, None] * flat, 0)
 
     def floored(self, floor: float) -> Curvature:
@@ -103,5 +103,6 @@ class Curvature(Record):
         return x / self.diagonal + gain * flat * self.groups.total(flat * x)
 
     @property
-    def _flat(self) -> Array:
+    def flat(self) -> Array:
+        """The vectors whose outer products, within each group, are taken from D."""
         return root(self.diagonal * (1 if self.kept is None else 1 - self.kept)) * self.radial

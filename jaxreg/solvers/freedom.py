@@ -16,13 +16,16 @@ from jaxreg.model.curvature import Curvature
 from jaxreg.model.penalties import Lasso
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.problem import Problem, Solution
+from jaxreg.solvers.shared_trace import shared_traces
 
 
 def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
     """The degrees of freedom, computed if the solver did not already know them."""
-    by_homotopy = problem.affine and not problem.design.sparse
-    if isinstance(problem.penalty, Lasso) and not by_homotopy:
+    dense = not problem.design.sparse
+    if isinstance(problem.penalty, Lasso) and not (problem.affine and dense):
         solution = solution.replace(df=_counted(problem, lams, solution.coef))
+    elif isinstance(problem, Nonlinear) and problem.family.name == "gaussian" and dense:
+        solution = solution.replace(df=shared_traces(problem, lams, solution.coef))
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
     return when(missing, partial(_df_in_parts, problem, lams, solution.coef), solution.df)
