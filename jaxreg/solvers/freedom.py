@@ -21,11 +21,14 @@ from jaxreg.solvers.shared_trace import shared_traces
 
 def degrees_of_freedom(problem: Problem, lams: Array, solution: Solution) -> Array:
     """The degrees of freedom, computed if the solver did not already know them."""
-    dense = not problem.design.sparse
-    if isinstance(problem.penalty, Lasso) and not (problem.affine and dense):
+    dense, lasso = not problem.design.sparse, isinstance(problem.penalty, Lasso)
+    has_free = problem.columns.free is not None
+    if lasso and not (problem.affine and dense):
         solution = solution.replace(df=_counted(problem, lams, solution.coef))
     elif isinstance(problem, Nonlinear) and problem.family.name == "gaussian" and dense:
         solution = solution.replace(df=shared_traces(problem, lams, solution.coef))
+    elif problem.affine and has_free and (lasso or not problem.penalty.convex):
+        solution = solution.replace(df=_less_aliased(problem, solution.df))
     df, gap = known(solution.df), known(solution.gap)
     missing = ((df != df) & (gap == gap)).any()
     return when(missing, partial(_df_in_parts, problem, lams, solution.coef), solution.df)
@@ -43,6 +46,19 @@ def hat_traces(
         return support.hat_trace(hessian, active, _bend(problem, b, lam), size=size)
 
     return jax.lax.map(one, (coef, lams), batch_size=batch)
+
+
+@jit
+def _less_aliased(problem: Problem, counts: Array) -> Array:
+    """The supports' sizes, less the unpenalized columns that depend on others of their kind."""
+    assert problem.columns.free is not None
+    few = problem.take(problem.columns.free, as_moments=False)
+    free, flat = few.columns.factor == 0, Curvature(jnp.zeros_like(few.columns.factor))
+    rank = support.hat_trace(few.design, free, flat, spacing=support.SELDOM)
+    aliased = free.sum() - jnp.round(rank)
+    if problem.columns.lower is None:
+        return counts - aliased
+    return jnp.where(aliased == 0, counts, jnp.nan)  # they may not all be in a support
 
 
 @jit

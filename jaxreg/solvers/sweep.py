@@ -37,7 +37,7 @@ class Stage(Record):
             which move closer together while the working set keeps falling short.
         exact: ask for optimality to rounding error, since a small gap does not bound coefficients.
         last_resort: no other method follows, so keep its answers whatever their gap.
-        independent: its supports have independent columns, so their size is their rank.
+        independent: only unpenalized columns can be dependent in its supports.
         on_moments: least squares on rows goes by the working set's Gram matrix.
         leaps: it makes no stops on the way, so it is only tried where the support looks small.
         hands_over: a failed answer is a better start than the last good one.
@@ -231,8 +231,8 @@ def _attempt(
     certificate = given[0] if given else certify(problem, b, lams, index)
     df = jnp.full_like(lams, jnp.nan)
     if stage.independent:
-        rank = jnp.sum(part.term.support(b, lam) & (b != 0), 1, dtype=df.dtype)
-        df = jnp.where(jnp.any(part.columns.factor == 0), df, rank)
+        used = part.term.support(b, lam) & ((b != 0) | (part.columns.factor == 0))
+        df = used.sum(1, dtype=df.dtype)
 
     good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
     if stage.exact:
