@@ -24,10 +24,11 @@ KINDS += [("gaussian", shape, "groups") for shape in SHAPES]
 KINDS += [("gaussian", shape, 0.3) for shape in [(300, 140), (130, 400)]]
 KINDS += [(name, SHAPES[0], "groups") for name in ("binomial", "poisson")]
 KINDS += [(name, (7000, 20), 1) for name in ("binomial", "poisson", "huber")]
+KINDS += [(name, (60, 1100), 0) for name in ("binomial", "multinomial", "poisson", "breslow")]
 SINGLE = [  # these are fitted at one lambda, and are large enough for methods of their own
     *[("gaussian", shape, mix) for shape in [(540, 520), (140, 500)] for mix in (1, 0.3)],
     *[(name, (330, 200), 1) for name in ("binomial", "poisson", "huber", "breslow")],
-    *[("binomial", shape, mix) for shape in [(3300, 20), (60, 1100)] for mix in MIXES],
+    *[("binomial", shape, mix) for shape in [(3300, 20), (61, 1100)] for mix in MIXES],
     ("multinomial", (1100, 20), 0.3),
     *[("gaussian", shape, "groups") for shape in [(540, 520), (60, 1100)]],
     ("binomial", (330, 200), "groups"),

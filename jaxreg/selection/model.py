@@ -23,6 +23,7 @@ from jaxreg.solvers import general, grid, implicit, pose, ridge
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
 from jaxreg.solvers.problem import Limits, Problem, Solution
+from jaxreg.solvers.row_space import RowSpace
 from jaxreg.solvers.solve import solve
 
 
@@ -59,7 +60,7 @@ class Job(Record):
 
 
 class Model(Record):
-    """A job on one training set, with the work on X done. `spectrum` is there for ridge only.
+    """A job on one training set, with the work on X done. `spectrum` or `row_space` is for ridge.
 
     Solvers see `problem`, in coordinates of their own. `unpacked` brings their answers back.
     For any loss but plain least squares it is `nonlinear`, which `per_target` fills in.
@@ -69,6 +70,7 @@ class Model(Record):
     training: Training
     spectrum: Any
     nonlinear: Nonlinear | None = None
+    row_space: RowSpace | None = None
 
     @property
     def problem(self) -> Problem:
@@ -98,6 +100,8 @@ class Model(Record):
         guess = None if init is None else _standardized(self.training.scaling, problem, init)
         if plan.general:
             return general.solve(plan.solver, problem, job.lams, job.limits, guess)
+        if self.row_space and self.nonlinear:
+            return self.row_space.solve(plan, self.nonlinear, job.lams, job.limits)
         spectrum = self.spectrum if plan.closed_form else None
         found = job.opaque(solve, plan, problem, job.lams, job.limits, spectrum, guess)
         if not plan.traced:
@@ -152,7 +156,8 @@ class Model(Record):
         )
         if spectrum is not None:
             spectrum = spectrum.replace(projection=pick(spectrum.projection, t))
-        return Model(job.replace(data=data, lams=lams), training, spectrum)
+        job = job.replace(data=data, lams=lams)
+        return self.replace(job=job, training=training, spectrum=spectrum)
 
 
 def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> Model:
@@ -169,6 +174,8 @@ def prepare(job: Job, weight: Array, summary: moments.Summary | None = None) -> 
     if plan.closed_form or for_grid:
         least = 0.0 if job.lams is None else _least_l2(model.problem, job.lams)
         model = model.replace(spectrum=_decompose(model, least))
+    if plan.in_row_space(data, job.count):
+        model = model.replace(row_space=RowSpace.of(model.training))
     if job.lams is None:
         return model.with_lams(model.per_target(partial(job.opaque, _default_grid)))
     return model

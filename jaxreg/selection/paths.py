@@ -182,6 +182,8 @@ def _statistics(model: Model, solution: Solution) -> tuple[Array, Array]:
         b, total = known(solution.coef), known(problem.response.total)
         cancelled = known(rss) < eps(b) ** 0.4 * (total + (b**2).sum(-1))
         rss = when(cancelled.any(), from_rows, rss)
+    if model.row_space and model.nonlinear:
+        return rss, model.row_space.degrees_of_freedom(model.nonlinear, model.job.lams, solution)
     return rss, degrees_of_freedom(problem, model.job.lams, solution)
 
 

@@ -65,6 +65,13 @@ class Plan(Record):
         n, p = data.X.shape
         return self.closed_form and count == 1 and data.targets is None and _FEW < p <= n
 
+    def in_row_space(self, data: Data, count: int) -> bool:
+        """Whether ridge with another loss is much quicker in the principal directions."""
+        (n, p), plain = data.X.shape, self.kind == "ridge" and self.solver == "auto"
+        plain &= not (self.gaussian or self.bounded) and data.layout.columns.free is None
+        pays = count >= _MANY and p > 2 * n and n * p >= 2**16
+        return plain and pays and not (self.traced or self.sparse)
+
     def few(self, count: int) -> bool:
         """Whether the lambdas are too few to share much work."""
         return self.solver == "auto" and count < _MANY and self.cpu
