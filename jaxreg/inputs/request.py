@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.base.control import is_tracer, known, namespace
+from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.devices import is_spread
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
@@ -120,9 +120,7 @@ def requests(
     )
     if not plans[0].gaussian and isinstance(lams, np.ndarray) and not lams.all():
         columns = columns.replace(free=np.arange(p))
-    if blends is not None and any(
-        not x.gaussian or x.general or x.dense or x.bounded for x in plans
-    ):
+    if blends is not None and not all(plan.relaxable for plan in plans):
         raise ValueError("blend needs the Gaussian loss, a built-in sparse penalty, and no bounds")
     if not edge.traced and (folding is None or folding.keep_path or joint or y.ndim == 1):
         size = 8 * count * np.size(blends) * p * (y.size // n) * (len(plans) + 1)  # and a stack
@@ -152,11 +150,8 @@ def requests(
     if is_tracer(X) and all(job.tall for job in jobs):  # second moments read X once, in blocks
         data = data.replace(X=X.astype(edge.work), unshifted=True)
 
-    rows = n if is_tracer(weight) else np.count_nonzero(weight)
-    rows = rows if source.counts is None else source.counts.sum()
-    usable = p if is_tracer(columns.factor) else np.isfinite(known(columns.factor)).sum()
     labels = encoding, source.target_names, source.has_offset, source.fold_ids
-    rest = *labels, order, classes, bool(usable >= rows - 1)
+    rest = *labels, order, classes, _interpolates(data)
     return [
         Request(job.replace(data=data), edge, penalty, *rest)
         for job, penalty in zip(jobs, penalties, strict=True)
@@ -186,6 +181,14 @@ def lambdas(name: str, value: Any) -> Any:
     """Finite lambdas that are not negative."""
     values = arrays.finite(name, arrays.not_negative(name, arrays.numbers(name, value)))
     return values.astype(float)
+
+
+def _interpolates(data: Data) -> bool:
+    weight, factor = data.weight, data.layout.columns.factor
+    rows = len(weight) if is_tracer(weight) else np.count_nonzero(weight)
+    rows = rows if data.counts is None else data.counts.sum()
+    usable = len(factor) if is_tracer(factor) else np.isfinite(factor).sum()
+    return bool(usable >= rows - 1)
 
 
 def _by_column(penalty: Any, encoding: Encoding) -> Any:

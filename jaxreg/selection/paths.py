@@ -23,7 +23,8 @@ from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
 from jaxreg.selection.padding import padded
 from jaxreg.selection.relaxed import relax
-from jaxreg.solvers.freedom import degrees_of_freedom, hat_traces
+from jaxreg.solvers.freedom import degrees_of_freedom
+from jaxreg.solvers.freedom.trace import hat_traces
 from jaxreg.solvers.knots import knots
 from jaxreg.solvers.plan import MOST_MOMENTS
 from jaxreg.solvers.problem import Limits, Problem, Solution

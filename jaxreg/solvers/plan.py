@@ -49,6 +49,11 @@ class Plan(Record):
         return self.kind in ("ridge", "bridge")
 
     @property
+    def relaxable(self) -> bool:
+        """Whether each answer has a support on which to refit least squares."""
+        return self.gaussian and not (self.general or self.dense or self.bounded)
+
+    @property
     def closed_form(self) -> bool:
         """Whether one decomposition solves it."""
         plain = self.kind == "ridge" and self.gaussian and not self.bounded

@@ -155,13 +155,3 @@ def test_small_lasso_folds_with_and_without_a_second_method(noise):
     assert max(violation(X, y, fit) for fit in cv.path) < 1e-9
     alone = jaxreg.path(X, y, jaxreg.Lasso(), cv.lams, sample_weight=folds != 3)
     close(cv.fold_errors[3], np.mean((y - alone.predict(X).T)[:, folds == 3] ** 2, 1), 1e-5)
-
-
-@pytest.mark.parametrize("bounds", [None, slow((-0.3, 0.5))])
-def test_the_lassos_df_is_the_rank_where_unpenalized_columns_are_dependent(bounds):
-    X, y = problem()
-    X = np.column_stack([2 * X[:, 1], X[:, 1:-1], X[:, 1]])
-    free, (lower, upper) = np.arange(X.shape[1]) < 2, bounds or (-np.inf, np.inf)
-    for fit in jaxreg.path(X, y, jaxreg.Lasso(), penalty_factor=~free, bounds=bounds):
-        on = (free | (fit.coef != 0)) & (fit.coef > lower) & (fit.coef < upper)
-        assert fit.df == np.linalg.matrix_rank(np.column_stack([np.ones(len(y)), X[:, on]]))

@@ -17,7 +17,7 @@ from jaxreg.solvers.nonlinear import Nonlinear
 
 
 @jit
-def shared_traces(problem: Nonlinear, lams: Array, coef: Array) -> Array:
+def traces(problem: Nonlinear, lams: Array, coef: Array) -> Array:
     """NaN where the targets' supports differ, or where this way would lose too many digits."""
     return jax.lax.map(lambda row: _trace(problem, *row), (coef, lams))
 
