@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.control import is_tracer, known, namespace
 from jaxreg.base.devices import is_spread
 from jaxreg.base.tree import Record
 from jaxreg.design.data import Data, Layout
@@ -187,7 +187,7 @@ def _interpolates(data: Data) -> bool:
     weight, factor = data.weight, data.layout.columns.factor
     rows = len(weight) if is_tracer(weight) else np.count_nonzero(weight)
     rows = rows if data.counts is None else data.counts.sum()
-    usable = len(factor) if is_tracer(factor) else np.isfinite(factor).sum()
+    usable = len(factor) if is_tracer(factor) else np.isfinite(known(factor)).sum()
     return bool(usable >= rows - 1)
 
 
