@@ -75,7 +75,7 @@ class Plan(Record):
         (n, p), plain = data.X.shape, self.kind == "ridge" and self.solver == "auto"
         plain &= not (self.gaussian or self.bounded) and data.layout.columns.free is None
         pays = count >= _MANY and p > 2 * n and n * p >= 2**16
-        return plain and pays and not (self.traced or self.sparse)
+        return plain and pays and not (self.traced or self.sparse or data.sharded)
 
     def few(self, count: int) -> bool:
         """Whether the lambdas are too few to share much work."""
