@@ -62,13 +62,14 @@ def _row_space(rows: Rows, spectrum: ridge.Spectrum) -> RowSpace:
 def _reduced(space: RowSpace, problem: Nonlinear) -> Nonlinear:
     design = problem.design.replace(rows=space.rows)
     columns = Columns(jnp.ones_like(space.scale), space.scale, None, None, None)
-    cross = design.gather(problem.misfit.residual(problem.eta(problem.rest)))
-    return problem.replace(
+    level = problem.design.split(problem.rest)[1] / design.gain
+    reduced = problem.replace(
         design=design,
-        response=problem.response.replace(cross=cross),
         columns=columns.spread(design.count, design.intercept).stretched(1 / design.gain),
-        rest=_projected(space, problem, problem.rest),
+        rest=design.join(jnp.zeros((design.count, len(space.scale)), level.dtype), level),
     )
+    cross = reduced.residual(reduced.rest)[0]
+    return reduced.replace(response=problem.response.replace(cross=cross))
 
 
 @jit
