@@ -9,6 +9,7 @@ from jaxreg.base.warn import warn
 from jaxreg.inputs.boundary import Boundary
 from jaxreg.inputs.request import Request
 from jaxreg.results.path import Path
+from jaxreg.selection.cross_validation import Scores
 from jaxreg.selection.paths import Estimates, Overall
 from jaxreg.solvers.problem import Limits
 
@@ -39,15 +40,19 @@ def arrange(call: Request, x: Any, axis: int = 0, reorder: bool = True) -> Any:
 
 
 def build_path(call: Request, estimates: Estimates, overall: Overall, reorder: bool = True) -> Path:
-    """The path, still in the working precision."""
-    blends, blend = call.job.blends, None
+    """The path, without any padding, and still in the working precision."""
+    (n, p), blends, blend = call.job.data.X.shape, call.job.blends, None
     if blends is not None:
         xp = namespace(blends)
         blend = xp.broadcast_to(xp.repeat(blends, call.job.count), estimates.lams.shape)
+    fields = {name: arrange(call, x, reorder=reorder) for name, x in vars(estimates).items()}
+    fields |= vars(overall)
+    within = {"coef": np.s_[:, :p], "centre": np.s_[:p], "scale": np.s_[:p]}
+    within |= {"shrinkage": np.s_[:, : min(n, p)], "singular_values": np.s_[: min(n, p)]}
+    fields |= {name: fields[name][at] for name, at in within.items() if fields[name] is not None}
     return Path(
         blend=arrange(call, blend),
-        **{name: arrange(call, x, reorder=reorder) for name, x in vars(estimates).items()},
-        **vars(overall),
+        **fields,
         penalty=call.penalty,
         encoding=call.encoding,
         target_names=call.target_names,
@@ -60,6 +65,16 @@ def build_path(call: Request, estimates: Estimates, overall: Overall, reorder: b
         has_df=not call.job.plan.general and bool(call.job.loss.dual),
         sparse=not call.job.plan.dense,
     )
+
+
+def build_scores(call: Request, scores: Scores) -> Scores:
+    """The same for the scores of cross-validation."""
+    by_lambda = {name: arrange(call, getattr(scores, name)) for name in ("lams", "error", "se")}
+    errors, gap, kept = (
+        arrange(call, x, axis=1) for x in (scores.fold_errors, scores.gap, scores.predictions)
+    )
+    kept = kept if kept is None else kept[: len(call.job.data.weight)]
+    return Scores(**by_lambda, fold_errors=errors, gap=gap, predictions=kept)
 
 
 def warn_unconverged(call: Request, *gaps: Any) -> None:

@@ -5,12 +5,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from jaxreg.api.assemble import arrange, build_path, warn_unconverged
+from jaxreg.api.assemble import build_path, build_scores, warn_unconverged
 from jaxreg.api.banded import banded
+from jaxreg.base.control import known
 from jaxreg.base.devices import on_auto_axes
 from jaxreg.base.warn import warn
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
+from jaxreg.inputs.padding import padded, padded_scheme
 from jaxreg.inputs.request import Request, grid, requests
 from jaxreg.inputs.streams import Folding
 from jaxreg.model.penalties import Penalty
@@ -18,7 +20,7 @@ from jaxreg.results.comparison import Comparison
 from jaxreg.results.cv import CV
 from jaxreg.results.path import Path
 from jaxreg.selection import rules
-from jaxreg.selection.cross_validation import Validation, compare
+from jaxreg.selection.cross_validation import Scores, compare
 from jaxreg.selection.metrics import BY_FOLD, Metric
 from jaxreg.selection.scheme import Scheme
 
@@ -88,31 +90,36 @@ def cv(
             read_scheme(call, X, y, folds, metric, seed, n_folds, keep_path, keep_predictions)
         )
         folds = folds if isinstance(folds, str) else schemes[0].folds
-    jobs = [call.job.replace(data=call.job.data.replace(X=None)) for call in calls]
-    found = calls[0].boundary.run(compare, calls[0].job.data.X, jobs, schemes)
+    found = validated(calls, schemes)
     results = tuple(map(_result, calls, schemes, found, strict=True))
     return Comparison(results) if listed else results[0]
 
 
-def _result(call: Request, scheme: Scheme, found: Validation) -> CV:
-    job, (scores, estimates, overall) = call.job, found
-    path = build_path(call, estimates, overall, reorder=scheme.keep_path)
-    lams, error, se = (arrange(call, x) for x in (scores.lams, scores.error, scores.se))
-    gap = arrange(call, scores.gap, axis=1)
+def validated(calls: list[Request], schemes: list[Scheme]) -> list[tuple[Scores, Path]]:
+    """The scores and the fit on all rows, for each of these calls on one data set."""
+    jobs = padded(*(call.job for call in calls))
+    X = jobs[0].data.X
+    longer = [padded_scheme(scheme, calls[0].job, len(X)) for scheme in schemes]
+    jobs = [job.replace(data=job.data.replace(X=None)) for job in jobs]
+    found = calls[0].boundary.run(compare, X, jobs, longer)
+    return [
+        (build_scores(call, scores), build_path(call, estimates, overall, scheme.keep_path))
+        for call, scheme, (scores, estimates, overall) in zip(calls, schemes, found, strict=True)
+    ]
 
+
+def _result(call: Request, scheme: Scheme, found: tuple[Scores, Path]) -> CV:
+    job, (scores, path) = call.job, found
+    lams, error, se, gap = scores.lams, scores.error, scores.se, scores.gap
     eager, loss = not call.boundary.traced, scheme.metric.loss
-    if eager and scheme.metric.built_in in BY_FOLD and np.isnan(error).all(0).any():
+    if eager and scheme.metric.built_in in BY_FOLD and np.isnan(known(error)).all(0).any():
         raise ValueError(f"metric {scheme.metric.name!r} has no rows to compare in any test fold")
     best = rules.lowest(lams, loss(error))
     chosen = (rules.within_one_se(lams, loss(error), se), best) if scheme.keep_path else (0, 1)
     fit_1se, fit_min = map(path._fit_at, chosen)
     warn_unconverged(call, gap, path.gap)
     result = CV(
-        lams=lams,
-        error=error,
-        se=se,
-        fold_errors=arrange(call, scores.fold_errors, axis=1),
-        gap=gap,
+        **vars(scores),
         converged=gap <= job.limits.tol,
         at_edge=(fit_min.lam == lams.min(0)) | (fit_min.lam == lams.max(0)),
         path=path if scheme.keep_path else None,
@@ -121,7 +128,6 @@ def _result(call: Request, scheme: Scheme, found: Validation) -> CV:
         metric=scheme.metric.name,
         higher_is_better=scheme.metric.higher_is_better,
         approximate=scheme.approximate,
-        predictions=arrange(call, scores.predictions, axis=1),
     )
     if job.blends is not None:
         result = _at_best_blend(result, path, job.blends, best // job.count)

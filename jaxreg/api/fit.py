@@ -9,6 +9,7 @@ from jaxreg.base.control import is_tracer
 from jaxreg.base.devices import on_auto_axes
 from jaxreg.inputs import arrays
 from jaxreg.inputs.options import Options
+from jaxreg.inputs.padding import padded, padded_from
 from jaxreg.inputs.request import Request, lambdas, request
 from jaxreg.model.groups import GroupLasso
 from jaxreg.model.penalties import BuiltIn, Penalty
@@ -54,7 +55,8 @@ def fit(
     init = init.coef if isinstance(init, Fit) else init
     if bound is None:
         call = request(X, y, penalty, _per_target("lam", lambdas("lam", lam))[None], options, init)
-        found = call.boundary.run(fit_path, call.job, _start(call, init), criteria=False)
+        job, start = padded_from(call.job, _start(call, init))
+        found = call.boundary.run(fit_path, job, start, criteria=False)
     else:
         if not (
             isinstance(penalty, GroupLasso) or (isinstance(penalty, BuiltIn) and penalty.convex)
@@ -64,7 +66,7 @@ def fit(
             raise ValueError("bound cannot be combined with init or blend")
         bound = _per_target("bound", arrays.not_negative("bound", arrays.numbers("bound", bound)))
         call = request(X, y, penalty, 2, options, bound)
-        found = call.boundary.run(fit_bounded, call.job, _bound(call, bound))
+        found = call.boundary.run(fit_bounded, *padded(call.job), _bound(call, bound))
     path = build_path(call, *found)
     warn_unconverged(call, path.gap)
     return call.boundary.deliver(path[0])

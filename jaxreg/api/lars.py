@@ -7,6 +7,7 @@ import numpy as np
 from jaxreg.api.assemble import build_path, warn_unconverged
 from jaxreg.inputs import arrays
 from jaxreg.inputs.options import Options, check_names
+from jaxreg.inputs.padding import padded
 from jaxreg.inputs.request import request
 from jaxreg.model.penalties import Lasso
 from jaxreg.results.knots import Action, Knots
@@ -45,7 +46,7 @@ def lars(
     call = request(X, y, Lasso(), np.ones(2), options).plain("lars")
     if not call.job.plan.decomposable:
         raise ValueError("X is sparse, and too large for the dense matrices of lars: use path")
-    active, found = call.boundary.run(knot_path, call.job, drops=drops, max_steps=steps)
+    active, found = call.boundary.run(knot_path, *padded(call.job), drops=drops, max_steps=steps)
     path = build_path(call, *found)
     actions = tuple(
         Action(call.named(change > 0), call.named(change < 0))

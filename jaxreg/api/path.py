@@ -7,6 +7,7 @@ import numpy as np
 from jaxreg.api.assemble import build_path, warn_unconverged
 from jaxreg.base.devices import on_auto_axes
 from jaxreg.inputs.options import Options
+from jaxreg.inputs.padding import padded
 from jaxreg.inputs.request import grid, request
 from jaxreg.model.penalties import Penalty
 from jaxreg.results.path import Path
@@ -42,7 +43,7 @@ def path(
         ((100, 10), 7)
     """
     call = request(X, y, penalty, grid(lams), options, max_features=max_features)
-    found = call.boundary.run(fit_path, call.job, None, criteria=True)
+    found = call.boundary.run(fit_path, *padded(call.job), None, criteria=True)
     result = build_path(call, *found)
     gap = result.gap
     if max_features is not None and not call.boundary.traced:

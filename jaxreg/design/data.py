@@ -18,12 +18,14 @@ class Layout(Record):
         x_shift, y_shift: what was subtracted from X and y before any digits could be lost.
         columns: penalty factors and bounds, in the units of X.
         resolution: the relative rounding error of X as the caller held it.
+        width: the caller's number of columns. X may have been padded with more.
     """
 
     x_shift: Array
     y_shift: Any
     columns: Columns
     resolution: Any
+    width: Any
     intercept: bool = static()
     standardize: bool = static()
 

@@ -41,7 +41,8 @@ def read_plan(
     cpu, room = by_device(edge)
     by_moments = gaussian and p <= min(n, MOST_MOMENTS) and columns.free is None
     decomposable = not is_sparse or by_moments or ridge.is_small(n, p)
-    flags = bounded, edge.traced, cpu, gaussian, room, is_sparse, decomposable
+    leaves_noise = p < n - 1 and (p <= MOST_MOMENTS or not is_sparse)
+    flags = bounded, edge.traced, cpu, gaussian, room, is_sparse, decomposable, leaves_noise
     plan = Plan(solver, _kind(penalty), *flags)
     if plan.general and solver not in GENERAL_SOLVERS:
         raise ValueError(f"solver={solver!r} cannot take your own penalty: use 'auto'")

@@ -141,6 +141,14 @@ class Norms(Curved):
         """The penalty on some of the columns, with the others at zero."""
         return self.replace(groups=self.groups.take(index), root_size=take(self.root_size, index))
 
+    def widened(self, p: int) -> Norms:
+        """Each new column is a group."""
+        ids, new = self.groups.ids, np.arange(len(self.root_size), p, dtype=np.int32)
+        groups: Any = np.append(ids, new)
+        return self.replace(
+            groups=Partition(groups), root_size=np.append(self.root_size, np.ones(len(new)))
+        )
+
     def spread(self, outputs: int, intercept: bool) -> Norms:
         """Each group spans the outputs, and keeps its weight."""
         ids, root_size = self.groups.ids, self.root_size

@@ -73,6 +73,10 @@ class BuiltIn(Record):
         """The penalty on some of the columns."""
         return self
 
+    def widened(self, p: int) -> BuiltIn:
+        """The penalty on p columns, of which those that it did not have stay at zero."""
+        return self
+
     def spread(self, outputs: int, intercept: bool) -> BuiltIn:
         """The penalty on the coefficients of several outputs, as `Columns.spread` lays them out."""
         return self

@@ -20,7 +20,6 @@ from jaxreg.selection import approximate, leave_one_out, paths, rules, scoring
 from jaxreg.selection.abreast import abreast
 from jaxreg.selection.metrics import BY_FOLD, pool
 from jaxreg.selection.model import Job, Model, prepare
-from jaxreg.selection.padding import padded_with
 from jaxreg.selection.refits import refits
 from jaxreg.selection.scheme import Rounds, Scheme
 from jaxreg.solvers import pose
@@ -44,7 +43,7 @@ def compare(X: Any, jobs: list[Job], schemes: list[Scheme]) -> list[Validation]:
     """`cross_validate` for jobs that share X and their folds, and so those folds' moments."""
     found, blocks = [], dict[bool, moments.Summary | None]()
     for job, scheme in progress.track(zip(jobs, schemes, strict=True), len(jobs)):
-        job, scheme = padded_with(job.replace(data=job.data.replace(X=X)), scheme)
+        job = job.replace(data=job.data.replace(X=X))
         blocks[job.tall] = blocks.get(job.tall) or fold_moments(job, scheme)
         found.append(cross_validate(job, scheme, blocks[job.tall]))
     return found
@@ -128,7 +127,7 @@ def by_leverage(full: Model, scheme: Scheme, gap: Array | None = None) -> Rounds
         if job.plan.traced:
             found = with_derivatives(found, partial(leave_one_out.formula, intercept), *args)
         eta = (known(target.job.data.y) - known(found).T)[:, None]
-        return scoring.on_each_row(scheme.metric, target, eta, scheme.keep_predictions)
+        return scoring.on_each_row(scheme, target, eta)
 
     errors, predictions = model.per_target(one)
     gap = full.per_target(lambda target: target.solve().gap) if gap is None else gap
@@ -145,7 +144,7 @@ def _approximately(scheme: Scheme, model: Model) -> tuple[Rounds, paths.Estimate
     found, problem = model.solve(), model.nonlinear or model.posed()
     coef = found.coef if model.nonlinear else jax.vmap(pose.pack, (None, 0))(problem, found.coef)
     eta = approximate.left_out(problem, model.job.lams, coef)
-    errors, predictions = scoring.on_each_row(scheme.metric, model, eta, scheme.keep_predictions)
+    errors, predictions = scoring.on_each_row(scheme, model, eta)
     return _row_by_row(errors, found.gap, predictions), paths.describe(model, found)
 
 

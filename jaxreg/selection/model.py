@@ -212,7 +212,7 @@ def _default_grid(model: Model) -> Array:
             lams = grid.rough_ridge_grid(squares, training.scaling, job.count)
         return known(lams) * curvature
     n = known(model.training.scaling.rank_limit) + job.data.layout.intercept
-    return grid.sparse_grid(problem, n > job.data.X.shape[1], job.depth, job.count)
+    return grid.sparse_grid(problem, n > known(job.data.layout.width), job.depth, job.count)
 
 
 @jit

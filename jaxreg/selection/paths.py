@@ -21,12 +21,10 @@ from jaxreg.design.forms import Design, Gram, Response
 from jaxreg.design.moments import summarize
 from jaxreg.design.training import Scaling
 from jaxreg.selection.model import Job, Model, original_units, prepare
-from jaxreg.selection.padding import padded
 from jaxreg.selection.relaxed import relax
 from jaxreg.solvers.freedom import degrees_of_freedom
 from jaxreg.solvers.freedom.trace import hat_traces
 from jaxreg.solvers.knots import knots
-from jaxreg.solvers.plan import MOST_MOMENTS
 from jaxreg.solvers.problem import Limits, Problem, Solution
 from jaxreg.solvers.ridge import Spectrum
 
@@ -71,7 +69,6 @@ class Overall(Record):
 
 def fit_path(job: Job, init: Array | None, criteria: bool) -> tuple[Estimates, Overall]:
     """Solve the job on all its rows."""
-    job = padded(job)
     return _solved(prepare(job, job.data.weight), estimate, init, criteria)
 
 
@@ -81,7 +78,7 @@ def bare_fit(job: Job, init: Array | None) -> tuple[Estimates, Overall]:
     def answer(model: Model, init: Array | None) -> Estimates:
         return report(model, model.unpacked(model.solve(init)))
 
-    return _solved(_without_spectrum(padded(job)), answer, init, criteria=False)
+    return _solved(_without_spectrum(job), answer, init, criteria=False)
 
 
 def _solved(
@@ -159,9 +156,7 @@ def overall(model: Model, criteria: bool) -> Overall:
     job, training = model.job, model.training
     layout, sigma2, singular_values = job.data.layout, None, None
     n = known(training.scaling.rank_limit) + layout.intercept
-    plain = job.plan.gaussian and not job.plan.general
-    rows, p = job.data.X.shape
-    if criteria and plain and p < rows - 1 and (p <= MOST_MOMENTS or not job.plan.sparse):
+    if criteria and job.plan.gaussian and job.plan.leaves_noise and not job.plan.general:
         args = training.design, training.response, training.scaling.rank_limit, n
         sigma2 = job.opaque(_sigma2, *args)
         sigma2 = with_derivatives(sigma2, _sigma2, *args) if job.plan.traced else sigma2

@@ -7,6 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.base.control import known
 from jaxreg.base.numerics import dot, ratio, take
 from jaxreg.base.programs import jit
 from jaxreg.design.data import Data
@@ -18,6 +19,7 @@ from jaxreg.model.losses import Family
 from jaxreg.selection import metrics
 from jaxreg.selection.metrics import Measure
 from jaxreg.selection.model import Model
+from jaxreg.selection.scheme import Scheme
 from jaxreg.solvers.problem import Solution
 
 
@@ -37,14 +39,18 @@ def of_predictor(
     return _finished(measure, True, *_of_predictor(measure, family, data, trained, eta, rows))
 
 
-def on_each_row(measure: Measure, model: Model, eta: Array, keep: bool) -> tuple[Any, Any]:
-    """The scores (n, L) of eta (L, K, n), and the predictions (n, L, ...) if they are kept."""
-    errors, held = _on_each_row(
-        measure, model.job.loss, model.job.data.replace(X=None), eta, keep=keep
-    )
-    if measure.function is not None:
-        errors = metrics.own_rows(measure, *held).T
-    return errors, held[1].swapaxes(0, 1) if keep else None
+def on_each_row(scheme: Scheme, model: Model, eta: Array) -> tuple[Any, Any]:
+    """The scores (n, L) of eta (L, K, n), and the predictions (n, L, ...) if they are kept.
+
+    Each of the scheme's n folds is a row. Any further rows are padding.
+    """
+    measure, keep, n, job = scheme.metric, scheme.keep_predictions, len(scheme.folds), model.job
+    errors, held = _on_each_row(measure, job.loss, job.data.replace(X=None), eta, keep=keep)
+    if held is None:
+        return known(errors)[:n], None
+    y, predictions = known(held[0])[:n], known(held[1])[:, :n]
+    errors = metrics.own_rows(measure, y, predictions).T if errors is None else known(errors)[:n]
+    return errors, predictions.swapaxes(0, 1) if keep else None
 
 
 def _finished(measure: Measure, keep: bool, errors: Any, held: Any, weight: Any) -> tuple[Any, Any]:

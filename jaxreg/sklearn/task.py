@@ -11,18 +11,20 @@ from sklearn.utils import check_array
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
-from jaxreg.api.assemble import arrange, build_path
+from jaxreg.api.assemble import build_path
+from jaxreg.api.cv import validated
 from jaxreg.base.warn import warn
 from jaxreg.inputs import arrays, frames
 from jaxreg.inputs.data import read_design
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
+from jaxreg.inputs.padding import padded_from
 from jaxreg.inputs.request import Request, request
 from jaxreg.results.fit import Fit
 from jaxreg.results.path import Path
 from jaxreg.selection import rules
-from jaxreg.selection.cross_validation import Scores, cross_validate
+from jaxreg.selection.cross_validation import Scores
 from jaxreg.selection.paths import bare_fit
 
 _LEAST_TOL = 1e-10  # a smaller gap is rounding error, which no more iterations remove
@@ -112,7 +114,7 @@ class Task:
     def fit(self, penalty: Any, lam: Any, init: Any = None) -> Fit:
         """The fit at one lambda, or at one for each target. `init` is like `coef_`."""
         call = request(self.X, self.y, penalty, np.asarray(lam, float)[None], self.options)
-        found = call.boundary.run(bare_fit, call.job, init)
+        found = call.boundary.run(bare_fit, *padded_from(call.job, init))
         fit = call.boundary.deliver(build_path(call, *found)[0])
         _warn(call, fit.gap)
         return fit
@@ -123,16 +125,8 @@ class Task:
         """Each fold's squared error, with the targets last, and the path on all rows."""
         call = request(self.X, self.y, penalty, lams, self.options)
         scheme = read_scheme(call, self.X, self.y, folds, "mse", 0).replace(**changes)
-        scores, estimates, overall = call.boundary.run(
-            cross_validate, call.job.replace(depth=depth), scheme
-        )
-        path = build_path(call, estimates, overall)
+        [(scores, path)] = validated([call.replace(job=call.job.replace(depth=depth))], [scheme])
         _warn(call, scores.gap, path.gap)
-        scores = scores.replace(
-            lams=arrange(call, scores.lams),
-            fold_errors=arrange(call, scores.fold_errors, 1),
-            predictions=arrange(call, scores.predictions, 1),
-        )
         return scores, call.boundary.deliver(path)
 
     def store(self, fit: Fit) -> None:

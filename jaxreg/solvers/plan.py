@@ -20,6 +20,7 @@ class Plan(Record):
     `gaussian` is for plain least squares. `singly` keeps folds and targets out of `vmap`.
     `room` is the number of entries that a batch's largest array may have. `sparse` is for a sparse
     X, which is `decomposable` only if a decomposition needs nothing large and dense.
+    `leaves_noise` says that least squares on all columns is within reach, and leaves a residual.
     """
 
     solver: Solver = static()
@@ -31,6 +32,7 @@ class Plan(Record):
     room: int = static()
     sparse: bool = static()
     decomposable: bool = static()
+    leaves_noise: bool = static()
     singly: bool = static(default=False)
 
     @property

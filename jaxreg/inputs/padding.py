@@ -1,0 +1,109 @@
+"""Rows without weight and columns of zeros, which bring small data sets to a few shapes.
+
+A small job takes a thousand times as long to compile as to run. So one with another column, or a
+few rows less, should find its programs ready. `api.assemble` cuts the answers back to size.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxreg.base.control import known
+from jaxreg.design.data import Data
+from jaxreg.inputs import arrays
+from jaxreg.model.penalties import BuiltIn
+from jaxreg.model.term import Columns
+from jaxreg.selection.model import Job
+from jaxreg.selection.scheme import Scheme
+
+_MOST = 400_000  # entries of X and y, beyond which a job keeps its shape
+_SLACK, _SLACK_OF_MOMENTS = 2**11, 2**15  # entries that cost next to nothing
+
+
+def padded(*jobs: Job) -> list[Job]:
+    """Jobs on one data set, at a round shape."""
+    if not _worthwhile(jobs[0]):
+        return list(jobs)
+    n, p = _shape(jobs)
+    data = _padded_data(jobs[0].data, n, p)
+    return [job.replace(data=data, penalty=_widened(job.penalty, p)) for job in jobs]
+
+
+def padded_from(job: Job, init: Any) -> tuple[Job, Any]:
+    """One job, and its warm start (..., p) if it has one."""
+    [job] = padded(job)
+    return job, _extended(init, job.data.X.shape[1])
+
+
+def padded_scheme(scheme: Scheme, job: Job, size: int) -> Scheme:
+    """The job's scheme, for when it has been padded to so many rows."""
+    if not _worthwhile(job):
+        return scheme
+    n, folds = len(job.data.weight), scheme.folds
+    most, even = folds.test.shape[1], -(-size // len(folds))
+    test = _extended(np.where(folds.test < n, folds.test, size), most + -most % even, size)
+    return scheme.replace(folds=folds.replace(test=test, train=_extended(folds.train, size)))
+
+
+def _extended(x: Any, size: int, fill: Any = 0) -> Any:
+    """x, if any, filled up to this size along its last axis."""
+    if x is None or x.shape[-1] == size:
+        return x
+    longer = np.full((*x.shape[:-1], size), fill, x.dtype)
+    longer[..., : x.shape[-1]] = x
+    return longer
+
+
+def _worthwhile(job: Job) -> bool:
+    data = job.data
+    small = math.prod(data.X.shape) + data.y.size <= _MOST
+    return small and not (job.plan.traced or data.sparse or data.sharded)
+
+
+def _shape(jobs: Sequence[Job]) -> tuple[int, int]:
+    """A wide X stays wide, since its rows are dear."""
+    data, (n, p) = jobs[0].data, jobs[0].data.X.shape
+    slack = _SLACK_OF_MOMENTS if all(job.tall for job in jobs) else _SLACK // (data.outputs or 1)
+    own = any(job.plan.general for job in jobs)  # a user's penalty may count its columns
+    width = p if own else _rounded(p, min(2 * slack // n, 16))
+    return _rounded(n, min(slack // max(width, data.y.size // n), 512 if n >= p else 8)), width
+
+
+def _rounded(size: int, free: int) -> int:
+    """Up to a multiple of a power of 2, which is at most a sixteenth of the size, or is free."""
+    step = 1 << max(size // 16, free, 1).bit_length() - 1
+    return size + -size % step
+
+
+def _padded_data(data: Data, n: int, p: int) -> Data:
+    rows, width = data.X.shape
+    X = arrays.aligned((n, p), data.X.dtype)
+    X[:rows, :width], X[:rows, width:], X[rows:] = data.X, 0, 0
+
+    def like_last(x: Any) -> Any:
+        """A loss may allow only some values, even at a row without weight."""
+        return x if x is None else _extended(x, n, known(x)[..., -1:])
+
+    layout = data.layout
+    layout = layout.replace(
+        x_shift=_extended(layout.x_shift, p), columns=_padded_columns(layout.columns, p)
+    )
+    weight, counts = _extended(data.weight, n), _extended(data.counts, n)
+    y, offset = like_last(data.y), like_last(data.offset)
+    return data.replace(X=X, y=y, offset=offset, weight=weight, counts=counts, layout=layout)
+
+
+def _widened(penalty: Any, p: int) -> Any:
+    return penalty.widened(p) if isinstance(penalty, BuiltIn) else penalty
+
+
+def _padded_columns(columns: Columns, p: int) -> Columns:
+    all_free = columns.free is not None and len(columns.free) == len(columns.factor)
+    return columns.replace(
+        factor=_extended(columns.factor, p, np.inf),
+        lower=_extended(columns.lower, p, -np.inf),
+        upper=_extended(columns.upper, p, np.inf),
+        free=np.arange(p) if all_free else columns.free,
+    )
