@@ -63,12 +63,14 @@ def _worthwhile(job: Job) -> bool:
 
 
 def _shape(jobs: Sequence[Job]) -> tuple[int, int]:
-    """A wide X stays wide, since its rows are dear."""
+    """A tall X stays tall. The rows of a wide one are dear, so it gains only a few."""
     data, (n, p) = jobs[0].data, jobs[0].data.X.shape
     slack = _SLACK_OF_MOMENTS if all(job.tall for job in jobs) else _SLACK // (data.outputs or 1)
     own = any(job.plan.general for job in jobs)  # a user's penalty may count its columns
     width = p if own else _rounded(p, min(2 * slack // n, 16))
-    return _rounded(n, min(slack // max(width, data.y.size // n), 512 if n >= p else 8)), width
+    free = slack // max(width, data.y.size // n)
+    rows = _rounded(max(n, width), min(free, 512)) if n >= p else _rounded(n, min(free, 8))
+    return rows, width
 
 
 def _rounded(size: int, free: int) -> int:
@@ -78,20 +80,19 @@ def _rounded(size: int, free: int) -> int:
 
 
 def _padded_data(data: Data, n: int, p: int) -> Data:
-    rows, width = data.X.shape
+    """The new rows repeat a real one. Elsewhere, a loss might be undefined, or overflow."""
+    (rows, width), i = data.X.shape, known(data.weight).argmax()
     X = arrays.aligned((n, p), data.X.dtype)
-    X[:rows, :width], X[:rows, width:], X[rows:] = data.X, 0, 0
-
-    def like_last(x: Any) -> Any:
-        """A loss may allow only some values, even at a row without weight."""
-        return x if x is None else _extended(x, n, known(x)[..., -1:])
-
+    X[:rows, :width], X[:rows, width:] = data.X, 0
+    X[rows:] = X[i]
+    y, offset = (
+        x if x is None else _extended(x, n, known(x)[..., i, None]) for x in (data.y, data.offset)
+    )
     layout = data.layout
     layout = layout.replace(
         x_shift=_extended(layout.x_shift, p), columns=_padded_columns(layout.columns, p)
     )
     weight, counts = _extended(data.weight, n), _extended(data.counts, n)
-    y, offset = like_last(data.y), like_last(data.offset)
     return data.replace(X=X, y=y, offset=offset, weight=weight, counts=counts, layout=layout)
 
 

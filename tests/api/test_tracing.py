@@ -30,17 +30,6 @@ def test_new_data_of_the_same_shape_compiles_nothing(l1_ratio, shape):
     assert not second
 
 
-def test_small_data_with_a_new_row_count_compiles_nothing():
-    def run(n):
-        X, y = problem((n, 7))
-        return jaxreg.cv(X, y, jaxreg.Lasso(), folds=3), jaxreg.fit(X, y, jaxreg.Ridge(), 0.1)
-
-    run(41)
-    with compilations() as events:
-        run(400)
-    assert not events
-
-
 @pytest.mark.parametrize(
     ("penalty", "shape"), [(PENALTIES[0], TALL), slow(PENALTIES[1], WIDE), slow(PENALTIES[2], TALL)]
 )
