@@ -52,6 +52,11 @@ def test_cox_with_a_trace_of_ridge_and_extreme_weights(seed):
     assert not stress.fault(seed, "breslow", (20, 300), 0)
 
 
+@pytest.mark.slow
+def test_the_principal_directions_answers_stay_where_all_columns_do_worse():
+    assert not stress.fault(744, "breslow", (60, 1100), 0)
+
+
 @pytest.mark.parametrize("seed", [1075, 1751])
 def test_a_working_set_that_stalls_gives_way(seed):
     assert stress.fault(seed, "gaussian", (20, 300), 0.3) is None

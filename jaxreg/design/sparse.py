@@ -47,7 +47,9 @@ class Strips(Record):
         counts = -(-lengths // _STRIP)
         first, most = np.append(0, np.cumsum(counts)), np.cumsum(np.sort(counts)[::-1])
         tops = np.minimum(2 ** np.arange(len(most).bit_length() + 1), len(most))
-        room = tuple(_rounded(size) for size in most[tops - 1].tolist())
+        total = _rounded(int(most[-1]))  # the other sizes are coarse, so that like data share them
+        sizes = (2 ** (size - 1).bit_length() for size in most[tops - 1].tolist())
+        room = tuple(min(max(size, _rounded(total // 16)), total) for size in sizes)
         slots = np.arange(matrix.nnz) + np.repeat(_STRIP * first[:-1] - matrix.indptr[:-1], lengths)
 
         def laid_out(entries: np.ndarray) -> Any:
@@ -63,6 +65,10 @@ class Strips(Record):
     def count(self) -> int:
         """The number of lines."""
         return len(self.first) - 1
+
+    def extended(self, count: int) -> Strips:
+        """With empty lines, up to so many."""
+        return self.replace(first=np.pad(self.first, (0, count - self.count), "edge"))
 
     def times(self, x: Array) -> Array:
         """Each line's product with each row of x: (..., lines)."""
@@ -131,6 +137,10 @@ class Sparse(Record):
 
     def __len__(self) -> int:
         return self.height
+
+    def extended(self, n: int, p: int) -> Sparse:
+        """With empty rows and columns, up to this shape."""
+        return Sparse(self.rows and self.rows.extended(n), self.columns.extended(p), n)
 
     def times(self, b: Array) -> Array:
         """X b, for b of shape (..., p)."""

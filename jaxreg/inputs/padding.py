@@ -13,12 +13,13 @@ import numpy as np
 from jaxreg.base.control import known
 from jaxreg.design.data import Data
 from jaxreg.inputs import arrays
+from jaxreg.model.custom import CustomLoss
 from jaxreg.model.penalties import BuiltIn
 from jaxreg.model.term import Columns
 from jaxreg.selection.model import Job
 from jaxreg.selection.scheme import Scheme
 
-_MOST = 400_000  # entries of X and y, beyond which a job keeps its shape
+_MOST = 400_000  # dense entries of X and y, beyond which a job keeps its shape
 _SLACK, _SLACK_OF_MOMENTS = 2**11, 2**15  # entries that cost next to nothing
 
 
@@ -58,8 +59,9 @@ def _extended(x: Any, size: int, fill: Any = 0) -> Any:
 
 def _worthwhile(job: Job) -> bool:
     data = job.data
-    small = math.prod(data.X.shape) + data.y.size <= _MOST
-    return small and not (job.plan.traced or data.sparse or data.sharded)
+    copied = data.y.size + (0 if data.sparse else math.prod(data.X.shape))
+    unsafe = data.sparse and isinstance(job.loss, CustomLoss)  # at an empty row
+    return copied <= _MOST and not (job.plan.traced or data.sharded or unsafe)
 
 
 def _shape(jobs: Sequence[Job]) -> tuple[int, int]:
@@ -80,11 +82,9 @@ def _rounded(size: int, free: int) -> int:
 
 
 def _padded_data(data: Data, n: int, p: int) -> Data:
-    """The new rows repeat a real one. Elsewhere, a loss might be undefined, or overflow."""
-    (rows, width), i = data.X.shape, known(data.weight).argmax()
-    X = arrays.aligned((n, p), data.X.dtype)
-    X[:rows, :width], X[:rows, width:] = data.X, 0
-    X[rows:] = X[i]
+    """New dense rows repeat a real one, since a user's loss might be undefined elsewhere."""
+    i = known(data.weight).argmax()
+    X = data.X.extended(n, p) if data.sparse else _padded_matrix(data.X, n, p, i)
     y, offset = (
         x if x is None else _extended(x, n, known(x)[..., i, None]) for x in (data.y, data.offset)
     )
@@ -94,6 +94,13 @@ def _padded_data(data: Data, n: int, p: int) -> Data:
     )
     weight, counts = _extended(data.weight, n), _extended(data.counts, n)
     return data.replace(X=X, y=y, offset=offset, weight=weight, counts=counts, layout=layout)
+
+
+def _padded_matrix(X: Any, n: int, p: int, repeated: int) -> np.ndarray:
+    (rows, width), larger = X.shape, arrays.aligned((n, p), X.dtype)
+    larger[:rows, :width], larger[:rows, width:] = X, 0
+    larger[rows:] = larger[repeated]
+    return larger
 
 
 def _widened(penalty: Any, p: int) -> Any:

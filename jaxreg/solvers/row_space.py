@@ -4,10 +4,11 @@ Its optimality conditions make the coefficients a combination of the rows of X. 
 directions lose nothing, and in them the penalty is still a sum of squares.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.control import known, when
+from jaxreg.base.control import either, known, when
 from jaxreg.base.numerics import dot, eps, ratio, root
 from jaxreg.base.programs import jit
 from jaxreg.base.tree import Record
@@ -39,16 +40,22 @@ class RowSpace(Record):
         return _row_space(training.design, ridge.decompose(training, 0.0))
 
     def solve(self, plan: Plan, problem: Nonlinear, lams: Array, limits: Limits) -> Solution:
-        """The answers, certified in all the columns. If that fails, they are solved there too."""
+        """The answers, certified in all the columns. Where that fails, they may do better there."""
         exact = limits.replace(accuracy=0.0)  # which costs little beside the work on X
         found = solve(plan, _reduced(self, problem), lams, exact)
         found, unsure = _restored(self, problem, lams, limits, found)
-        return when(known(unsure), lambda _: solve(plan, problem, lams, limits), found)
+        return when(known(unsure), lambda x: _better(x, solve(plan, problem, lams, limits)), found)
 
     def degrees_of_freedom(self, problem: Nonlinear, lams: Array, found: Solution) -> Array:
         """Those of answers in all the columns."""
         found = found.replace(coef=_projected(self, problem, found.coef))
         return degrees_of_freedom(_reduced(self, problem), lams, found)
+
+
+@jit
+def _better(first: Solution, second: Solution) -> Solution:
+    """At each lambda, the answer with the smaller gap."""
+    return jax.vmap(either)((first.gap < second.gap) | jnp.isnan(second.gap), first, second)
 
 
 @jit

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,6 +28,17 @@ def test_nearby_shapes_compile_nothing():
         run((100, 11))
         run((25, 3))
     assert not events
+
+
+def test_subsets_of_a_sparse_x_share_a_shape():
+    X = scipy.sparse.random_array((1001, 3000), density=0.01, format="csr", rng=0)
+
+    def signature(part):
+        job = request(part, np.zeros(part.shape[0]), jaxreg.Lasso(), 10, {}).job
+        leaves, structure = jax.tree.flatten(padding.padded(job))
+        return list(map(np.shape, leaves)), structure
+
+    assert signature(X[:810]) == signature(X[200:, 10:])
 
 
 @given(st.integers(2, 3000), st.integers(1, 600), st.sampled_from(["gaussian", jaxreg.Huber()]))
