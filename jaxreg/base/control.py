@@ -16,6 +16,7 @@ from jax import Array
 from jaxreg.base.devices import for_cpu, on_host
 from jaxreg.base.devices import is_tracer as is_tracer
 from jaxreg.base.numerics import apart
+from jaxreg.base.programs import jit
 from jaxreg.base.threads import in_threads
 
 
@@ -27,8 +28,14 @@ def known(x: Any) -> Any:
 def pick[T](tree: T, i: Any) -> T:
     """Entry i of every leaf."""
     if is_tracer(i):
-        return jax.tree.map(lambda x: jnp.asarray(x)[i], tree)
+        return _picked(tree, i)
     return jax.tree.map(lambda x: known(x)[i], tree)
+
+
+@functools.partial(jit, inline=True)
+def _picked(tree: Any, i: Array) -> Any:
+    """Under an eager `vmap`, each operation of indexing would be a program of its own."""
+    return jax.tree.map(lambda x: x[i], tree)
 
 
 def in_rows(items: np.ndarray, size: int) -> np.ndarray:
