@@ -69,7 +69,7 @@ def _shape(jobs: Sequence[Job]) -> tuple[int, int]:
     data, (n, p) = jobs[0].data, jobs[0].data.X.shape
     slack = _SLACK_OF_MOMENTS if all(job.tall for job in jobs) else _SLACK // (data.outputs or 1)
     own = any(job.plan.general for job in jobs)  # a user's penalty may count its columns
-    width = p if own else _rounded(p, min(2 * slack // n, 16))
+    width = p if own else _rounded(p, min(2 * slack // n, 16 if p <= 32 else 8))
     free = slack // max(width, data.y.size // n)
     rows = _rounded(max(n, width), min(free, 512)) if n >= p else _rounded(n, min(free, 8))
     return rows, width

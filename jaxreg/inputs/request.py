@@ -15,8 +15,8 @@ from jaxreg.inputs.boundary import Boundary, boundary_with, wants_bar
 from jaxreg.inputs.data import read_columns, read_weight
 from jaxreg.inputs.encoding import Encoding
 from jaxreg.inputs.options import Options, check_names
-from jaxreg.inputs.response import essentials, read_loss, read_outcome
-from jaxreg.inputs.source import read_source
+from jaxreg.inputs.response import Outcome, essentials, read_loss, read_outcome
+from jaxreg.inputs.source import Source, read_source
 from jaxreg.inputs.strategy import read_limits, read_plan
 from jaxreg.inputs.streams import Folding
 from jaxreg.model.groups import GroupLasso
@@ -100,21 +100,19 @@ def requests(
     X, encoding, (n, p) = source.X, source.encoding, source.X.shape
     penalties = [_by_column(penalty, encoding) for penalty in penalties]
     parts = functions.of_regression(family, loss, penalties, isinstance(lams, int))
-    y, offset, classes, joint, outputs = read_outcome(family, source.y, source.offset, n, shared)
-    weight = read_weight(source.weight, n)
+    outcome = read_outcome(family, source.y, source.offset, n, shared)
+    y, weight = outcome.y, read_weight(source.weight, n)
     columns = read_columns(options.get("penalty_factor"), options.get("bounds"), encoding)
     blends = _blends(options.get("blend"), several_blends)
-    others = (y, offset, weight, columns, lams, blends, options.get("tol"), *others)
+    others = (y, outcome.offset, weight, columns, lams, blends, options.get("tol"), *others)
     others += (folding.folds,) if folding and is_tracer(folding.folds) else ()
     edge, (family, captured) = boundary_with(
         lambda x: parts(p, x), source.given, source.like, others
     )
+    edge = edge.replace(bar=wants_bar(options.get("progress")))
 
-    count, order = lams, None
-    if isinstance(lams, int):
-        lams = None
-    else:
-        count, (lams, order) = len(lams), _falling(lams, () if joint else y.shape[1:])
+    targets = () if outcome.joint else y.shape[1:]
+    count, lams, order = (lams, None, None) if isinstance(lams, int) else _falling(lams, targets)
     plans, simplest = zip(
         *(read_plan(family, x, lams, columns, options, edge, X) for x in captured), strict=True
     )
@@ -122,28 +120,14 @@ def requests(
         columns = columns.replace(free=np.arange(p))
     if blends is not None and not all(plan.relaxable for plan in plans):
         raise ValueError("blend needs the Gaussian loss, a built-in sparse penalty, and no bounds")
-    if not edge.traced and (folding is None or folding.keep_path or joint or y.ndim == 1):
+    if not edge.traced and (folding is None or folding.keep_path or not targets):
         size = 8 * count * np.size(blends) * p * (y.size // n) * (len(plans) + 1)  # and a stack
         memory.check(size, "the path's coefficients", "use fewer lams, or fewer targets at a time")
     limits = read_limits(options.get("tol"), options.get("max_iter"), max_features, edge)
-    single = edge.result == source.like.dtype == np.float32
-    resolution = np.finfo(np.float32 if single else float).eps
 
-    if not (edge.traced or edge.mesh or sparse.is_sparse(X)):
-        size, advice = edge.work.itemsize * n * p, "shard it, or use fewer rows at a time"
-        memory.check(size, "the device's working copy of X", advice, edge.first_device)
-    shifted, x_shift = edge.shifted(X, weight)
-    for kind, present in essentials(family, y.T, classes).items():
-        if not is_tracer(weight) and not np.all(present @ weight):
-            raise ValueError(f"y has no rows {kind}{'' if weight.all() else ' that have weight'}")
-    y_shift = np.zeros(() if joint else y.shape[1:])
-    y, y_shift = edge.shifted(y, weight) if family.location else (y, y_shift)
-    y = _spoiled(y, weight, columns, lams, blends, simplest, family)
-    scaled = _flag(options, "standardize")
-    layout = Layout(x_shift, y_shift, columns, resolution, p, centred, scaled)
-    edge = edge.replace(bar=wants_bar(options.get("progress")))
-    data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
-    data = data.replace(counts=source.counts, sharded=is_spread(X), joint=joint, outputs=outputs)
+    flags = centred, _flag(options, "standardize")
+    data = _data(edge, source._replace(weight=weight), family, outcome, columns, *flags)
+    data = _spoiled(data, lams, blends, simplest, family)
     jobs = [
         Job(data, family, penalty, lams, limits, plan, count, blends)
         for penalty, plan in zip(simplest, plans, strict=True)
@@ -152,7 +136,7 @@ def requests(
         data = data.replace(X=X.astype(edge.work), unshifted=True)
 
     labels = encoding, source.target_names, source.has_offset, source.fold_ids
-    rest = *labels, order, classes, _interpolates(data)
+    rest = *labels, order, outcome.classes, _interpolates(data)
     return [
         Request(job.replace(data=data), edge, penalty, *rest)
         for job, penalty in zip(jobs, penalties, strict=True)
@@ -184,6 +168,33 @@ def lambdas(name: str, value: Any) -> Any:
     return values.astype(float)
 
 
+def _data(
+    edge: Boundary,
+    source: Source,
+    family: Family,
+    outcome: Outcome,
+    columns: Columns,
+    intercept: bool,
+    standardize: bool,
+) -> Data:
+    """The data set, shifted and in the working precision."""
+    X, weight, (y, offset, classes, joint, outputs) = source.X, source.weight, outcome
+    for kind, present in essentials(family, y.T, classes).items():
+        if not is_tracer(weight) and not np.all(present @ weight):
+            raise ValueError(f"y has no rows {kind}{'' if weight.all() else ' that have weight'}")
+    if not (edge.traced or edge.mesh or sparse.is_sparse(X)):
+        size, advice = edge.work.itemsize * X.size, "shard it, or use fewer rows at a time"
+        memory.check(size, "the device's working copy of X", advice, edge.first_device)
+    shifted, x_shift = edge.shifted(X, weight)
+    y_shift = np.zeros(() if joint else y.shape[1:])
+    y, y_shift = edge.shifted(y, weight) if family.location else (y, y_shift)
+    single = edge.result == source.like.dtype == np.float32
+    resolution = np.finfo(np.float32 if single else float).eps
+    layout = Layout(x_shift, y_shift, columns, resolution, X.shape[1], intercept, standardize)
+    data = Data(shifted, y.T, weight, layout, offset if offset is None else offset.T)
+    return data.replace(counts=source.counts, sharded=is_spread(X), joint=joint, outputs=outputs)
+
+
 def _interpolates(data: Data) -> bool:
     weight, factor = data.weight, data.layout.columns.factor
     rows = len(weight) if is_tracer(weight) else np.count_nonzero(weight)
@@ -210,21 +221,20 @@ def _blends(value: Any, several: bool) -> Any:
     return namespace(blends).sort(blends.astype(float).ravel())[::-1]
 
 
-def _spoiled(
-    y: Any, weight: Any, columns: Columns, lams: Any, blends: Any, penalties: Any, family: Family
-) -> Any:
-    """y, or NaN if a traced value fails the check that a concrete one would have had."""
+def _spoiled(data: Data, lams: Any, blends: Any, penalties: Any, family: Family) -> Data:
+    """With NaN for y, if a traced value fails the check that a concrete one would have had."""
+    y, weight, columns = data.y, data.weight, data.layout.columns
     room = None if columns.lower is None else columns.upper - columns.lower
     mix = [x for penalty in penalties if isinstance(penalty, BuiltIn) for x in penalty.margins()]
-    positive: list[Any] = [weight, columns.factor, room, lams, *mix, *family.margins(y)]
+    positive: list[Any] = [weight, columns.factor, room, lams, *mix, *family.margins(y.T)]
     positive += [] if blends is None else [blends * (1 - blends)]
     checks = [jnp.all(x >= 0) for x in positive if is_tracer(x)]
     checks += [weight.any()] if is_tracer(weight) else []
-    return jnp.where(jnp.stack(checks).all(), y, jnp.nan) if checks else y
+    return data.replace(y=jnp.where(jnp.stack(checks).all(), y, jnp.nan)) if checks else data
 
 
-def _falling(lams: Any, targets: tuple[int, ...]) -> tuple[Any, Any]:
-    """The lambdas, falling along their last axis, and the order that undoes the sort."""
+def _falling(lams: Any, targets: tuple[int, ...]) -> tuple[int, Any, Any]:
+    """Their count, the lambdas falling along their last axis, and the order that undoes that."""
     if lams.shape[1:] == (1,):
         lams = lams[:, 0]
     if lams.ndim == 2 and lams.shape[1:] != targets:
@@ -233,10 +243,10 @@ def _falling(lams: Any, targets: tuple[int, ...]) -> tuple[Any, Any]:
             f"y has {targets[0] if targets else 1}. For several lambdas, use path"
         )
     if len(lams) == 1 or (not is_tracer(lams) and np.all(lams[:-1] >= lams[1:])):
-        return lams.T, None
+        return len(lams), lams.T, None
     xp = namespace(lams)
     falling = xp.argsort(-lams, 0)
-    return xp.take_along_axis(lams, falling, 0).T, xp.argsort(falling, 0)
+    return len(lams), xp.take_along_axis(lams, falling, 0).T, xp.argsort(falling, 0)
 
 
 def _flag(options: Options, name: str, default: bool = True) -> bool:
