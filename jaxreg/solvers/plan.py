@@ -9,6 +9,7 @@ Solver = Literal["auto", "ista", "fista", "svd", "homotopy", "newton"]
 GENERAL_SOLVERS = ("auto", "ista", "fista")
 MOST_MOMENTS = 2048  # columns, up to which a Gram matrix is worth forming where it is optional
 _FEW = 128  # rows or columns, up to which a factorization for each lambda is the quickest way
+_LARGE = 2**16  # entries of X, under which Newton steps cost little, and end at rounding error
 _MANY = 10  # lambdas, from which they can share factorizations
 Kind = Literal["ridge", "lasso", "elastic", "concave", "groups", "bridge", "custom"]
 First = Literal["homotopy", "admm", "products"]
@@ -76,7 +77,7 @@ class Plan(Record):
         """Whether ridge with another loss is much quicker in the principal directions."""
         (n, p), plain = data.X.shape, self.kind == "ridge" and self.solver == "auto"
         plain &= not (self.gaussian or self.bounded) and data.layout.columns.free is None
-        pays = count >= _MANY and p > 2 * n and n * p >= 2**16
+        pays = count >= _MANY and p > 2 * n and n * p >= _LARGE
         return plain and pays and not (self.traced or self.sparse or data.sharded)
 
     def few(self, count: int) -> bool:
@@ -88,13 +89,13 @@ class Plan(Record):
         if self.solver != "auto" or self.kind in ("concave", "bridge", "custom"):
             return "homotopy" if self.solver == "homotopy" else None
         if self.sparse:
-            return "products"
+            return "products" if n * p >= _LARGE else None
         if self.gaussian and self.kind == "lasso":
             return "homotopy"
         plain = self.gaussian and not self.curved
         if count >= _MANY:
             return None if plain and self.cpu and min(n, p) <= _FEW else "admm"
-        pays = min(n, p) > _FEW and p <= 4 * n if plain else n * p >= 2**16
+        pays = min(n, p) > _FEW and p <= 4 * n if plain else n * p >= _LARGE
         return "products" if pays and self.few(count) else None
 
     def iterates(self, shape: tuple[int, int], count: int) -> bool:

@@ -69,7 +69,7 @@ def test_shared_lambdas_in_any_order():
 def test_ridge_on_many_targets_is_scored_without_their_coefficients(
     shape, lams, options, monkeypatch
 ):
-    (X, Y), by_rotation, taken = problem(shape, targets=(16,)), refits._by_rotation, []
+    (X, Y), by_rotation, taken = problem(shape, targets=(24,)), refits._by_rotation, []
 
     def run(stand_in):
         monkeypatch.setattr(refits, "_by_rotation", stand_in)
@@ -87,7 +87,7 @@ def test_ridge_on_many_targets_is_scored_without_their_coefficients(
 
 
 def test_a_wrong_decomposition_shows_in_the_bound(monkeypatch):
-    (X, Y), directions = problem((43, 6), targets=(16,)), ridge.directions
+    (X, Y), directions = problem((43, 6), targets=(24,)), ridge.directions
     monkeypatch.setattr(ridge, "directions", lambda *args: 1.001 * directions(*args))
     found = jaxreg.cv(X, Y, jaxreg.Ridge(), [1.0, 0.1], folds=4)
     close(found.error[:, 3], jaxreg.cv(X, Y[:, 3], jaxreg.Ridge(), [1.0, 0.1], folds=4).error)

@@ -73,7 +73,11 @@ def test_cv_matches_the_dense_one(penalty, shape):
 
 @pytest.mark.parametrize(
     ("name", "shape"),
-    [("binomial", (60, 12)), *(slow(name, (60, 1500)) for name in families.LOSSES)],
+    [
+        ("binomial", (2100, 35)),
+        slow("binomial", (60, 12)),
+        *(slow(name, (60, 1500)) for name in families.LOSSES),
+    ],
 )
 def test_families_meet_their_optimality_conditions(name, shape):
     X = data(shape)[0][:, :-3]
@@ -102,11 +106,12 @@ def test_derivatives_match_finite_differences(size, step, x64):
     X, y = large(*size) if size[0] > 40 else data(size)
     X = sp.csr_array(X)
 
-    def loss(lam):
-        fit = jaxreg.fit(X[5:], y[5:], jaxreg.ElasticNet(0.3), lam)
+    def loss(lam, solver="auto"):
+        fit = jaxreg.fit(X[5:], y[5:], jaxreg.ElasticNet(0.3), lam, solver=solver)
         return ((fit.predict(X[:5]) - y[:5]) ** 2).sum()
 
-    close(jax.grad(loss)(0.01), (loss(0.01 + step) - loss(0.01 - step)) / (2 * step), 1e-4)
+    above, below = (loss(0.01 + x, "newton") for x in (step, -step))  # these need every digit
+    close(jax.grad(loss)(0.01), (above - below) / (2 * step), 1e-4)
 
 
 def test_every_format_and_dtype_gives_one_answer_and_is_left_alone():
