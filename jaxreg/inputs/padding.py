@@ -4,7 +4,6 @@ A small job takes a thousand times as long to compile as to run. So one with ano
 few rows less, should find its programs ready. `api.assemble` cuts the answers back to size.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +18,8 @@ from jaxreg.model.term import Columns
 from jaxreg.selection.model import Job
 from jaxreg.selection.scheme import Scheme
 
-_MOST = 400_000  # dense entries of X and y, beyond which a job keeps its shape
+_MOST = 400_000  # entries of X and y, beyond which padding would slow a job noticeably
+_MOST_SPARSE = 2**26  # the same for a sparse X, which needs no copy: its entries times the lambdas
 _SLACK, _SLACK_OF_MOMENTS = 2**11, 2**15  # entries that cost next to nothing
 
 
@@ -59,9 +59,12 @@ def _extended(x: Any, size: int, fill: Any = 0) -> Any:
 
 def _worthwhile(job: Job) -> bool:
     data = job.data
-    copied = data.y.size + (0 if data.sparse else math.prod(data.X.shape))
-    unsafe = data.sparse and isinstance(job.loss, CustomLoss)  # at an empty row
-    return copied <= _MOST and not (job.plan.traced or data.sharded or unsafe)
+    if job.plan.traced or data.sharded:
+        return False
+    if not data.sparse:
+        return data.X.size + data.y.size <= _MOST
+    brief = data.X.columns.value.size * job.count <= _MOST_SPARSE and data.y.size <= _MOST
+    return brief and not isinstance(job.loss, CustomLoss)  # which may be undefined at an empty row
 
 
 def _shape(jobs: Sequence[Job]) -> tuple[int, int]:
