@@ -25,9 +25,9 @@ _SLACK, _SLACK_OF_MOMENTS = 2**11, 2**15  # entries that cost next to nothing
 
 def padded(*jobs: Job) -> list[Job]:
     """Jobs on one data set, at a round shape."""
-    if not _worthwhile(jobs[0]):
+    if not _worthwhile(jobs[0]) or (shape := _shape(jobs)) == jobs[0].data.X.shape:
         return list(jobs)
-    n, p = _shape(jobs)
+    n, p = shape
     data = _padded_data(jobs[0].data, n, p)
     return [job.replace(data=data, penalty=_widened(job.penalty, p)) for job in jobs]
 

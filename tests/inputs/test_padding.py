@@ -30,6 +30,17 @@ def test_nearby_shapes_compile_nothing():
     assert not events
 
 
+def test_small_data_with_a_new_row_count_compiles_nothing():
+    def run(n):
+        X, y = problem((n, 7))
+        return jaxreg.cv(X, y, jaxreg.Lasso(), folds=3), jaxreg.fit(X, y, jaxreg.Ridge(), 0.1)
+
+    run(41)
+    with compilations() as events:
+        run(400)
+    assert not events
+
+
 def test_subsets_of_a_sparse_x_share_a_shape():
     X = scipy.sparse.random_array((1001, 3000), density=0.01, format="csr", rng=0)
 
