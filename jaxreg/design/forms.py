@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.devices import sum_of_strips
-from jaxreg.base.numerics import apart, applied, at, dot, eps, inner, ratio, root, symmetric, take
+from jaxreg.base.devices import gram_of, sum_of_strips
+from jaxreg.base.numerics import apart, applied, at, dot, eps, inner, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse, by_products
 
@@ -134,8 +134,7 @@ class Rows(Record):
         """Z'Z, in the working precision or a lower one."""
 
         def total(X: Array, weight: Array) -> Array:
-            Z = jnp.asarray(self.replace(X=X, weight=weight).dense(), dtype)
-            return symmetric(Z, Z, 0)
+            return gram_of(jnp.asarray(self.replace(X=X, weight=weight).dense(), dtype))
 
         def formula(rows: Rows) -> Array:
             Z = rows.unweighted()

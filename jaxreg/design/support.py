@@ -147,8 +147,10 @@ def solve(
     """
 
     def on_support(part: Factorized | Unfactorized) -> Array:
-        x = (part.solve_exactly if exact else part.solve)(take(rhs, part.index))
-        return jnp.zeros_like(rhs).at[part.index].set(x, mode="drop")
+        solved = part.solve_exactly if exact else part.solve
+        if len(part.index) == len(rhs):
+            return solved(rhs)
+        return jnp.zeros_like(rhs).at[part.index].set(solved(take(rhs, part.index)), mode="drop")
 
     return factorized(design, mask, bend, on_support, spacing)
 

@@ -25,7 +25,7 @@ class Fit(Linear):
         coef = np.asarray(self.coef).reshape(len(self.centre), -1)
         size, names = np.abs(coef).max(1) * np.asarray(self.scale), self._column_names()
         nonzero = np.flatnonzero(size)
-        shown = np.sort(nonzero[np.argsort(-size[nonzero], kind="stable")[:max_rows]])
+        shown = sorted(nonzero[(-size[nonzero]).argsort(kind="stable")[:max_rows]])
         header = self._output_names()[:8] or ["coef"]
         rows = [["(intercept)", *np.ravel(self.intercept)[:8]]]
         rows += [[names[j], *coef[j, :8]] for j in shown]

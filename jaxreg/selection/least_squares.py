@@ -116,7 +116,8 @@ class Sweeps:
         if not leaving.any():
             _, d, basis = np.linalg.svd(self.vectors[columns], full_matrices=False)
             return int(np.sum(d > tol)), float(np.sum((basis[d > tol] @ self.residual) ** 2))
-        basis = np.linalg.qr(self.vectors[columns[leaving]].T)[0].T
+        vectors: np.ndarray = self.vectors[columns[leaving]]
+        basis = np.linalg.qr(vectors.T)[0].T
         if idle.size:
             _, d, turn = np.linalg.svd(self.data.Z[idle] @ basis.T)
             basis = turn[np.sum(d > tol) :] @ basis

@@ -107,7 +107,8 @@ def _table(fit: Sweeps, search: Search, model: np.ndarray) -> tuple[Table, bool]
             )
     too_many = movable & ~model & (df > 0) & (rank + df >= data.room)
     moves = np.flatnonzero(movable & ~too_many)
-    sign = np.append(0, np.where(model[moves], -1, 1))
+    dropping: np.ndarray = model[moves]
+    sign = np.append(0, 1 - 2 * dropping)
     moves, df, change = np.append(-1, moves), np.append(0, df[moves]), np.append(0, change[moves])
 
     rss = np.maximum(fit.rss - sign * change, 0)

@@ -176,7 +176,7 @@ def _expand(nodes: _Nodes, best: _Best, tol: float) -> Iterator[_Nodes]:
 def _score(nodes: _Nodes, R: np.ndarray, independent: np.ndarray, best: _Best, tol: float) -> None:
     """Try each node's first i open columns with any later one, for each i that is independent."""
     depth, most = independent.shape[1], len(best.rss) - 1
-    below = np.triu(np.ones((depth, R.shape[1])))
+    below: np.ndarray = np.triu(np.ones((depth, R.shape[1])))
     square, cross = below @ R**2, below @ (R[:, :, :-1] * R[:, :, -1:])
     able = independent[:, :, None] & (square[:, :, :-1] > tol**2)
     gain = np.where(able, cross**2 / np.maximum(square[:, :, :-1], tol**2), -np.inf)
@@ -199,7 +199,8 @@ def _bounds(R: np.ndarray, sound: np.ndarray, depth: int) -> tuple[np.ndarray, n
     if R.shape[1] <= m:
         return np.zeros((len(R), max(depth, 0))), None
     regular = np.reshape(sound.all(1), (-1, 1))
-    inverse = np.linalg.inv(np.where(regular[:, None], R[:, :m, :m], np.eye(m)))
+    triangle: np.ndarray = np.where(regular[:, None], R[:, :m, :m], np.eye(m))
+    inverse = np.linalg.inv(triangle)
     coef, H = (inverse @ R[:, :m, m:])[:, :, 0] * regular, inverse @ inverse.mT
     diagonal = np.diagonal(H, 0, 1, 2)
     share = H[:, :depth] / diagonal[:, :depth, None]

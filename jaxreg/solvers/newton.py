@@ -101,7 +101,8 @@ def solve(
         direction = support.solve(problem.design, face, Curvature(l2), descent, spacing=spacing)
         wall = jnp.where(direction > 0, high, low)
         reach = jnp.where(direction != 0, (wall - b) / direction, jnp.inf)
-        crowd = (now.joining.sum() > 1) & (now.bar < 1)
+        joiners = now.joining.sum()
+        crowd = (joiners > 1) & (now.bar < 1)
         safe = jnp.minimum(reach.min(), 1)  # up to here, the step descends for certain
         safe = jnp.where(crowd & (safe < 1), 0, safe)
 
@@ -119,12 +120,12 @@ def solve(
         )
         whole, refused = trial.length == 1, crowd & (trial.length == 0)
         bar = jnp.where(refused, jnp.minimum(now.bar + 0.5, 1), now.bar)
-        bar = jnp.where((safe == 1) & now.joining.any(), jnp.maximum(bar - 0.25, 0), bar)
+        bar = jnp.where((safe == 1) & (joiners > 0), jnp.maximum(bar - 0.25, 0), bar)
         outside, violation = violators(trial.b, trial.correlation, bar)
         joining = jnp.where(whole | refused, outside, now.joining & (reach > 0))
         same_face = (safe == 1) & ~(outside | now.joining).any()
         stalled = same_face & (violation > now.violation / 2)
-        settled = ~(violation > problem.noise(trial.b)) | stalled | jnp.isnan(direction).any()
+        settled = ~(violation > problem.noise(trial.b)) | stalled | jnp.isnan(safe)
         return _Iterate(trial.b, trial.correlation, joining, bar, now.count + 1, violation, settled)
 
     correlation, bar = problem.residual(b)[0], jnp.zeros((), b.dtype)

@@ -13,6 +13,7 @@ from jaxreg.design import support
 from jaxreg.model.penalties import Lasso
 from jaxreg.solvers import newton, ridge
 from jaxreg.solvers.certificate import certify
+from jaxreg.solvers.dual_point import dual_point
 from jaxreg.solvers.homotopy import homotopy
 from jaxreg.solvers.nonlinear import Nonlinear
 from jaxreg.solvers.plan import Plan
@@ -81,12 +82,24 @@ def origin(problem: Problem) -> Point:
     if isinstance(problem, Nonlinear):
         b = free_fit(problem)
     elif columns.free is not None:
-        alone = problem.replace(penalty=Lasso(), columns=columns.pinned(b))
-        b, _ = newton.solve(alone, b, jnp.zeros((), b.dtype), 10**6, support.SELDOM)
+        b = _free_least_squares(problem.replace(penalty=Lasso()), b)
     at_zero = columns.free is None and columns.lower is None
     correlation = problem.response.cross if at_zero else problem.residual(b)[0]
     correlation = jnp.where(jnp.abs(correlation) > problem.noise(b), correlation, 0)
     return Point(b, jnp.where(term.penalty.sparse, term.entry(b, correlation).max(), jnp.inf))
+
+
+def _free_least_squares(problem: Problem, b: Array) -> Array:
+    """Without bounds, the certificate's projection will do, and is a far smaller program."""
+    columns, one = problem.columns, jnp.ones((), b.dtype)
+    if columns.lower is not None:
+        alone = problem.replace(columns=columns.pinned(b))
+        return newton.solve(alone, b, 0 * one, 10**6, support.SELDOM)[0]
+
+    def project(_: Array, b: Array) -> Array:
+        return dual_point(problem, b[None], one, None).visit.b[0]
+
+    return when(jnp.any(columns.factor == 0), partial(jax.lax.fori_loop, 0, 5, project), b)
 
 
 @jit

@@ -68,7 +68,10 @@ class _Case:
         flags = {"exact": True, "independent": True, "last_resort": plan.solver == "homotopy"}
         exact = self.ladder(homotopy, most, self.count, 0, **flags)
         if plan.traced:  # a fallback is then compiled whether it is needed or not
-            return [*exact, sure[-1].replace(method=fallback)]
+            last = sure[-1].replace(method=fallback)
+            if most < p or plan.solver == "homotopy":
+                return [*exact, last]
+            return [*exact[:-1], last.replace(opening=homotopy, block=self.count)]
         if plan.few(self.count) and len(exact) == 2 and p <= self.n:
             exact[0] = self.leaps(exact[1])[0]
         return exact + sure

@@ -41,6 +41,8 @@ class Stage(Record):
         on_moments: least squares on rows goes by the working set's Gram matrix.
         leaps: it makes no stops on the way, so it is only tried where the support looks small.
         hands_over: a failed answer is a better start than the last good one.
+        opening: an exact method with `independent` supports, which takes the first round and
+            makes no stops. The two then share one compiled certificate.
         fill: the share of the working set that the support may take before the stage gives way.
     """
 
@@ -54,6 +56,7 @@ class Stage(Record):
     on_moments: bool = static(default=False)
     leaps: bool = static(default=False)
     hands_over: bool = static(default=False)
+    opening: Method | None = static(default=None)
     fill: float = static(default=0.8)
 
 
@@ -118,11 +121,12 @@ def _rounds(
     start = _begin(problem, start, len(lams)) if isinstance(start, Point) else start
     start = _enter(stage, start) if isinstance(start, Position) else start
 
-    def round_(state: _State) -> _State:
+    def round_(state: _State, count: Array) -> _State:
         now, setbacks, stride, floor = state
-        rows, block = _next_block(stage, lams, now, stride, floor)
+        opens = (count == 0) if stage.opening else np.False_
+        rows, block = _next_block(stage, lams, now, stride * ~opens, floor)
         here = now.replace(point=now.point.replace(earlier=_earlier(now, lams)))
-        index, found, certificate, good = _attempt(stage, problem, block, limits, here)
+        index, found, certificate, good = _attempt(stage, problem, block, limits, here, opens)
         good &= going(state)  # under vmap, a lane that has ended marks time
         kept = jax.lax.argmin(jnp.append(good, False), 0, jnp.int32)
         last, first_failure = jnp.maximum(kept - 1, 0), jnp.minimum(kept, len(block) - 1)
@@ -140,7 +144,7 @@ def _rounds(
         coef = coef if index is None else jnp.zeros_like(now.point.coef).at[index].set(coef)
         point = Point(coef, jnp.minimum(at(block, last), now.point.lam))
         point = either((kept > 0) | stage.hands_over, point, now.point)
-        hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure)
+        hopeless = (kept < len(block)) & ~at(certificate.missed, first_failure) & ~opens
         priority = now.priority
         if index is not None:
             correlation = certificate.correlation
@@ -163,7 +167,7 @@ def _rounds(
 
     end, _ = jax.lax.while_loop(
         lambda x: largest_of_lanes(going(x[0])) & (rounds is None or x[1] < rounds),
-        lambda x: (round_(x[0]), x[1] + 1),
+        lambda x: (round_(*x), x[1] + 1),
         (start, 0),
     )
     return end, going(end)
@@ -213,7 +217,7 @@ def _earlier(now: Position, lams: Array) -> Point:
 
 
 def _attempt(
-    stage: Stage, problem: Problem, lams: Array, limits: Limits, now: Position
+    stage: Stage, problem: Problem, lams: Array, limits: Limits, now: Position, opens: Any
 ) -> tuple[Array | None, Solution, Certificate, Array]:
     """The working set, the block's answers in it, their certificate, and which are good."""
     index, part, start, lam = None, problem, now.point, lams[:, None]
@@ -226,13 +230,14 @@ def _attempt(
     elif as_moments:
         part = problem.replace(design=Gram(problem.design.gram()))
 
-    b, n_iter, *given = stage.method(part, start, lams, limits)
+    method = partial(jax.lax.cond, opens, stage.opening, stage.method) if stage.opening else stage.method
+    b, n_iter, *given = method(part, start, lams, limits)
     b = b if given else part.tidied(b, lam)
     certificate = given[0] if given else certify(problem, b, lams, index)
     df = jnp.full_like(lams, jnp.nan)
-    if stage.independent:
+    if stage.independent or stage.opening:
         used = part.term.support(b, lam) & ((b != 0) | (part.columns.factor == 0))
-        df = used.sum(1, dtype=df.dtype)
+        df = jnp.where(stage.independent | opens, used.sum(1, dtype=df.dtype), df)
 
     good = (certificate.gap <= limits.tol) & (n_iter <= limits.max_iter)
     if stage.exact:
@@ -242,19 +247,21 @@ def _attempt(
         if not stage.last_resort:  # a wrong answer says nothing of the other columns
             certificate = certificate.replace(missed=certificate.missed & optimal)
     if stage.last_resort:
-        good |= ~certificate.missed
+        good |= ~certificate.missed & ~opens
     return index, Solution(b, certificate.rss, certificate.gap, n_iter, df), certificate, good
 
 
 def _store(solution: Solution, rows: Array, index: Array | None, found: Solution) -> Solution:
     """Write the block's answers to these rows, in the columns `index`."""
-    stored = jax.tree.map(
-        lambda old, new: old.at[rows].set(new, mode="drop") if new.ndim == 1 else old,
-        solution,
-        found,
-    )
-    where = rows if index is None else (rows[:, None], index)
-    return stored.replace(coef=solution.coef.at[where].set(found.coef, mode="drop"))
+    places = jnp.arange(len(rows), dtype=jnp.int32)
+    source = jnp.full_like(solution.n_iter, -1).at[rows].set(places, mode="drop")
+
+    def merged(old: Array, new: Array) -> Array:
+        if old.ndim == 2 and index is not None:
+            return old.at[rows[:, None], index].set(new, mode="drop")
+        return jnp.where(source.reshape(-1, *[1] * (old.ndim - 1)) < 0, old, take(new, source))
+
+    return jax.tree.map(merged, solution, found)
 
 
 def _must_keep(problem: Problem, point: Point) -> Array:
