@@ -34,7 +34,7 @@ def banded(
     call = request(X, y, penalty, lams, options, folding=how).eager("cv with bands")
     if not isinstance(lams, int) and (lams.ndim > 1 or not lams.all()):
         raise ValueError("lams must be one list of positive values, with bands")
-    (n, p), bands = call.job.data.X.shape, call.encoding.spread(bands)
+    (n, p), bands = call.job.data.X.shape, call.encoding.spread("bands", bands)
     band = arrays.labels("bands", bands, p, "columns")
     labels = tuple(np.unique(np.asarray(bands)).tolist())
     scheme = read_scheme(call, X, y, how.folds, None, how.seed)

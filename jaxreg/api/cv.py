@@ -9,6 +9,7 @@ from jaxreg.api.assemble import build_path, build_scores, warn_unconverged
 from jaxreg.api.banded import banded
 from jaxreg.base.control import known
 from jaxreg.base.devices import on_auto_axes
+from jaxreg.base.settings import usual_settings
 from jaxreg.base.warn import warn
 from jaxreg.inputs.folds import read_scheme
 from jaxreg.inputs.options import Options
@@ -29,6 +30,7 @@ class GridEdgeWarning(UserWarning):
     """The error is still falling at an end of the grid, so a wider grid would do better."""
 
 
+@usual_settings()
 @on_auto_axes
 def cv(
     X: Any,

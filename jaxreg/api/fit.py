@@ -7,7 +7,8 @@ import numpy as np
 from jaxreg.api.assemble import build_path, warn_unconverged
 from jaxreg.base.control import is_tracer
 from jaxreg.base.devices import on_auto_axes
-from jaxreg.inputs import arrays
+from jaxreg.base.settings import usual_settings
+from jaxreg.inputs import arrays, frames
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.padding import padded, padded_from
 from jaxreg.inputs.request import Request, lambdas, request
@@ -18,6 +19,7 @@ from jaxreg.selection.constraint import fit_bounded
 from jaxreg.selection.paths import fit_path
 
 
+@usual_settings()
 @on_auto_axes
 def fit(
     X: Any,
@@ -52,6 +54,7 @@ def fit(
     """
     if (lam is None) == (bound is None):
         raise ValueError("fit needs either lam or bound, and not both")
+    frames.check_targets(frames.column_names("y", y), lam=lam, bound=bound)
     init = init.coef if isinstance(init, Fit) else init
     if bound is None:
         call = request(X, y, penalty, _per_target("lam", lambdas("lam", lam))[None], options, init)

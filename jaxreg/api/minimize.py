@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from jaxreg.api.assemble import warn_beyond
+from jaxreg.base.settings import usual_settings
 from jaxreg.inputs import arrays
 from jaxreg.inputs.boundary import wants_bar
 from jaxreg.inputs.objective import read_objective
@@ -15,6 +16,7 @@ from jaxreg.solvers.objective import solve
 from jaxreg.solvers.plan import GENERAL_SOLVERS
 
 
+@usual_settings()
 def minimize(
     fn: Callable[..., Any],
     penalty: Penalty,

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxreg.api.assemble import build_path, warn_unconverged
 from jaxreg.base.devices import on_auto_axes
+from jaxreg.base.settings import usual_settings
 from jaxreg.inputs.options import Options
 from jaxreg.inputs.padding import padded
 from jaxreg.inputs.request import grid, request
@@ -14,6 +15,7 @@ from jaxreg.results.path import Path
 from jaxreg.selection.paths import fit_path
 
 
+@usual_settings()
 @on_auto_axes
 def path(
     X: Any,

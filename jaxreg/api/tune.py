@@ -94,7 +94,7 @@ def _moves(call: Request, over: Any, groups: Any) -> tuple[tuning.Moves, np.ndar
         raise ValueError("groups is only used with over='penalty_factor'")
     if isinstance(penalty, GroupLasso) and groups is None:
         groups = penalty.groups
-    groups = call.encoding.spread(groups)
+    groups = call.encoding.spread("groups", groups)
     index = np.arange(p) if groups is None else arrays.labels("groups", groups, p, "columns")
     whole = penalty.groups if isinstance(penalty, GroupLasso) else range(p)
     if len(set(zip(whole, index, strict=True))) > len(set(whole)):

@@ -17,6 +17,7 @@ from jaxreg.base.devices import for_cpu, on_host
 from jaxreg.base.devices import is_tracer as is_tracer
 from jaxreg.base.numerics import apart
 from jaxreg.base.programs import jit
+from jaxreg.base.settings import usual_settings
 from jaxreg.base.threads import in_threads
 
 
@@ -135,6 +136,7 @@ def in_lanes[T](fn: Callable[..., T], heavy: Any, *light: Any) -> T:
     call = jax.custom_batching.custom_vmap(fn)
 
     @call.def_vmap
+    @usual_settings()
     def _(size: int, batched: Sequence[Any], *args: Any) -> tuple[T, Any]:
         axes = jax.tree.map(lambda moving: 0 if moving else None, tuple(batched))
         pairs = list(zip(jax.tree.leaves(args[0]), jax.tree.leaves(batched[0]), strict=True))

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
+from jaxreg.base.settings import usual_settings
+
 Rule = Callable[[Any, Any, Any], Any]
 
 
@@ -45,6 +47,7 @@ def _value(rule: Rule, value: Any, args: Any) -> Any:
 
 
 @partial(_value.defjvp, symbolic_zeros=True)
+@usual_settings()
 def _(rule: Rule, primals: Any, dots: Any) -> tuple[Any, Any]:
     value = _value(rule, *primals)
     return value, rule(value, primals[1], dots[1])

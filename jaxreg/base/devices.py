@@ -130,7 +130,9 @@ def gram_of(Z: jax.Array) -> jax.Array:
         return list(map(jnp.add, strips, more, strict=True)), None
 
     zeros = [jnp.zeros((end - top, end), Z.dtype) for top, end in cuts]
-    strips, _ = jax.lax.scan(add, zeros, jnp.pad(Z, ((0, -n % depth), (0, 0))).reshape(-1, depth, p))
+    strips, _ = jax.lax.scan(
+        add, zeros, jnp.pad(Z, ((0, -n % depth), (0, 0))).reshape(-1, depth, p)
+    )
     lower = jnp.concatenate([jnp.pad(x, ((0, 0), (0, p - x.shape[1]))) for x in strips])
     return jnp.where(np.tri(p, dtype=bool), lower, lower.T)
 

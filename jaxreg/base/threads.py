@@ -7,14 +7,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from typing import Any
 
 import jax
 lazy from threadpoolctl import ThreadpoolController
 
 from jaxreg.base import progress
+from jaxreg.base.settings import usual_settings
 
-_WORKER = "jaxreg"
+_lock, _limit, _scopes = threading.Lock(), contextlib.ExitStack(), 0
 _in_order = ContextVar("in order", default=False)
 
 
@@ -27,6 +27,7 @@ def in_threads[T](jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ())
         return [jobs[0]()]
     x64, device = jax.enable_x64.value, jax.default_device.value
 
+    @usual_settings()
     def run(job: Callable[[], T], task: progress.Task) -> T:
         with jax.enable_x64(x64), jax.default_device(device), task.running():  # all per thread
             return job()
@@ -34,7 +35,7 @@ def in_threads[T](jobs: Sequence[Callable[[], T]], shares: Sequence[float] = ())
     tasks = progress.split(shares or [1] * len(jobs))
     if _in_order.get():
         return list(map(run, jobs, tasks, strict=True))
-    pool = ThreadPoolExecutor(os.cpu_count(), _WORKER)
+    pool = ThreadPoolExecutor(os.process_cpu_count(), "jaxreg")
     try:
         with one_blas_thread():
             futures = [pool.submit(run, *pair) for pair in zip(jobs, tasks, strict=True)]
@@ -57,11 +58,24 @@ def in_order() -> Iterator[None]:
         _in_order.reset(token)
 
 
-def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
-    """A scope without LAPACK's own threads, which spin against others at many times the cost."""
-    if threading.current_thread().name.startswith(_WORKER):  # its pool's scope covers it
-        return contextlib.nullcontext()
-    return _native_pools().limit(limits=1, user_api="blas")
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A scope without LAPACK's own threads, which spin against others at many times the cost.
+
+    The limit is the whole process's, so the last of any scopes that overlap lifts it.
+    """
+    global _scopes
+    with _lock:
+        if not _scopes:
+            _limit.enter_context(_native_pools().limit(limits=1, user_api="blas"))
+        _scopes += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _scopes -= 1
+            if not _scopes:
+                _limit.close()
 
 
 @functools.cache

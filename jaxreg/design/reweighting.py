@@ -14,6 +14,7 @@ from jax import Array
 
 from jaxreg.base.control import in_lanes, largest_of_lanes
 from jaxreg.base.numerics import apart, dot, ratio, take
+from jaxreg.base.settings import usual_settings
 from jaxreg.design.sparse import Sparse
 
 Moments = tuple[Array, Array]
@@ -45,6 +46,7 @@ def reweighted(of_one: Callable[..., Moments], X: Any, weight: Array, full: bool
     call = jax.custom_batching.custom_vmap(alone)
 
     @call.def_vmap
+    @usual_settings()
     def _(size: int, batched: Sequence[bool], X: Array, weight: Array) -> tuple[Moments, Any]:
         n, p = X.shape[-2:]
         pays = size >= 64 and n * p**2 <= max(2**25, 2 * size * p**2) if full else size >= 4

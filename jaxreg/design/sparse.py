@@ -18,6 +18,7 @@ from jax import Array
 
 from jaxreg.base.control import in_rows
 from jaxreg.base.numerics import take
+from jaxreg.base.settings import usual_settings
 from jaxreg.base.tree import Record, static
 
 _STRIP, _LANES, _SLABS = 8, 32, 16
@@ -236,6 +237,7 @@ def _product(added: Callable[..., Array], length: int, strips: Strips, x: Array)
 
 
 @_product.defjvp
+@usual_settings()
 def _(added: Callable[..., Array], length: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     def whole(strips: Strips, x: Array) -> Array:
         return added(jnp.zeros_like(found), strips.index, strips.value, strips.owner, x)

@@ -99,6 +99,7 @@ class _Total:
 
     def add(self, batch: Batch) -> None:
         frames.check_aligned(batch.X, y=batch.y, sample_weight=batch.sample_weight)
+        frames.check_targets(self.moments.target_names, y=batch.y)
         X = _matrix(batch.X, self.moments.encoding)
         (n, p), y = X.shape, _response(batch, len(X))
         if y.shape[1] != self.rows.shape[1] - p:

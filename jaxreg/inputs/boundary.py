@@ -13,6 +13,7 @@ import numpy as np
 from jaxreg.base import devices, progress
 from jaxreg.base.control import is_tracer, namespace
 from jaxreg.base.programs import jit, trim
+from jaxreg.base.settings import usual_settings
 from jaxreg.base.threads import in_order, in_threads
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse
@@ -108,6 +109,7 @@ class Boundary(Record):
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(usual_settings())
             stack.enter_context(jax.enable_x64(self.work == np.float64))
             if self.mesh:
                 stack.enter_context(jax.set_mesh(self.mesh))

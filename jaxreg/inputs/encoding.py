@@ -79,8 +79,16 @@ class Encoding:
         )
         return mask | np.isin(self.term, [factors[x] for x in whole])
 
-    def spread(self, value: Any) -> Any:
-        """A value for each column, if it was given one for each term. Otherwise the same value."""
+    def spread(self, name: str, value: Any, keys: Any = None) -> Any:
+        """A value for each column, if it was given one for each term, or by name in a series.
+
+        Anything else stays as it is. `keys` stands in for the index of a series.
+        """
+        if self._are_names(keys := arrays.index(value, ()) if keys is None else keys):
+            entries = self.by_name(name, dict(zip(keys, value, strict=True)), None)
+            if None in entries:
+                raise ValueError(f"{name} lacks the column {self.labels[entries.index(None)]!r}")
+            return entries
         if not self.factors or not hasattr(value, "__len__") or getattr(value, "ndim", 1) != 1:
             return value
         if len(value) != len(self.terms):
@@ -88,11 +96,10 @@ class Encoding:
         entries = list(value)
         return [entries[t] for t in self.term]
 
-    def by_name(self, name: str, value: Any, default: float) -> Any:
+    def by_name(self, name: str, value: Any, default: float | None) -> Any:
         """The same, from a mapping too. Later keys win, and the others get the default."""
-        keyed = self.library and any(isinstance(key, str) for key in arrays.index(value, ()))
-        if not (keyed or isinstance(value, Mapping)):
-            return self.spread(value)
+        if not (isinstance(value, Mapping) or self._are_names(arrays.index(value, ()))):
+            return self.spread(name, value)
         entries = np.full(len(self.labels), default, object)
         places = {label: j for j, label in enumerate(self.labels)}
         for key, entry in value.items():
@@ -100,6 +107,12 @@ class Encoding:
             for j in [places[key]] if key in places else np.flatnonzero(self.columns(name, [key])):
                 entries[j] = default if entry is None else entry
         return entries.tolist()
+
+    def _are_names(self, keys: Any) -> bool:
+        """Whether an index names a frame's columns. Numbers do only if they are just those."""
+        if not (self.library and len(keys)):
+            return False
+        return any(isinstance(x, str) for x in keys) or set(map(str, keys)) == set(self.terms)
 
 
 def members(name: str, value: Any, names: Sequence[Any], besides: str = "") -> np.ndarray:

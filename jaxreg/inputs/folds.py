@@ -36,7 +36,7 @@ def read_scheme(
     approximate = isinstance(folds, str) and folds == "alo" and not job.plan.closed_form
     if approximate:
         _check_approximable(job)
-    frames.check_aligned(X, folds=folds)
+    frames.check_aligned(X, folds=folds, **(vars(folds) if isinstance(folds, Splitter) else {}))
     found = _folds(folds if call.fold_ids is None else call.fold_ids, X, y, call, n_folds, seed)
     rows = len(found) + len(weight) * bool(keep_predictions) * (job.data.outputs or 1)
     size = 3 * 8 * rows * job.count * (call.targets or 1)

@@ -91,9 +91,19 @@ def check_aligned(X: Any, **others: Any) -> None:
             index = arrays.index(part)
             if index is not None and len(index) == len(rows) and not rows.equals(index):
                 raise ValueError(
-                    f"{name}'s index differs from X's, so their rows may not match: pass "
+                    f"the index of {name} differs from X's, so their rows may not match: pass "
                     f"{name}.loc[X.index], or {name}.to_numpy() to match them by position"
                 )
+
+
+def check_targets(names: Sequence[str] | None, **others: Any) -> None:
+    """Refuse arguments that have the targets' names in another order, which goes by position."""
+    for name, value in others.items() if names else ():
+        own = column_names(name, value) or tuple(map(str, arrays.index(value, ())))
+        if own != names and sorted(own) == sorted(names or ()):
+            raise ValueError(
+                f"{name} must list the targets in this order: {arrays.some(names or ())}"
+            )
 
 
 def _terms(frame: nw.DataFrame[Any]) -> tuple[str, ...]:

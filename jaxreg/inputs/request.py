@@ -207,7 +207,9 @@ def _by_column(penalty: Any, encoding: Encoding) -> Any:
     if not isinstance(penalty, GroupLasso):
         return penalty
     groups = encoding.terms if penalty.groups is None else penalty.groups
-    return penalty.replace(groups=tuple(encoding.spread(groups)))
+    return penalty.replace(
+        groups=tuple(encoding.spread("groups", groups, penalty.names)), names=None
+    )
 
 
 def _blends(value: Any, several: bool) -> Any:

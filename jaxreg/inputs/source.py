@@ -48,4 +48,5 @@ def read_source(
         memory.check(8 * X.size, "a working copy of X", f"{advice}. Otherwise use fewer rows")
     matrix, encoding = read_design(X, intercept)
     names = frames.column_names("y", y)
+    frames.check_targets(names, offset=offset)
     return Source(X, matrix, matrix, y, weight, offset, encoding, names, offset is not None)

@@ -13,7 +13,7 @@ def read_terms(encoding: Encoding, groups: Any) -> tuple[np.ndarray, tuple[Any, 
     """Each column's term, and the terms' names in the order of their first columns."""
     if groups is None:
         return encoding.term, tuple(encoding.terms)
-    groups = encoding.spread(groups)
+    groups = encoding.spread("groups", groups)
     ids = arrays.labels("groups", groups, len(encoding.labels), "columns")
     first = np.unique(ids, return_index=True)[1]
     return np.argsort(np.argsort(first))[ids], tuple(np.ravel(groups)[np.sort(first)].tolist())

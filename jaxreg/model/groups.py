@@ -19,16 +19,20 @@ class GroupLasso(Record):
     """`(1 - l1_ratio) sqrt(size) |c_g|_2 + l1_ratio |c_g|_1`, summed over the groups g.
 
     Args:
-        groups: a label for each column. A group's columns need not be neighbours. By default each
-            column of a data frame is a group, so that a factor's levels enter together.
+        groups: a label for each column, or a pandas series of them by name. A group's columns need
+            not be neighbours. By default each column of a data frame is a group, so that a
+            factor's levels enter together.
         l1_ratio: from 0, where groups enter whole, to 1, which is the lasso.
     """
 
     groups: Any = static(default=None)
     l1_ratio: Any = 0.0
+    names: Any = static(init=False)  # the index of a series of groups
 
     def __post_init__(self) -> None:
         check_l1_ratio(self.l1_ratio)
+        names = tuple(self.groups.keys()) if hasattr(self.groups, "keys") else None
+        object.__setattr__(self, "names", names)
         if self.groups is None:
             return
         labels = np.asarray(self.groups, object)

@@ -10,6 +10,7 @@ from jaxreg.base.control import known, namespace
 from jaxreg.base.devices import on_auto_axes
 from jaxreg.base.numerics import dot
 from jaxreg.base.programs import jit
+from jaxreg.base.settings import usual_settings
 from jaxreg.base.tree import static
 from jaxreg.inputs import arrays, frames, sparse
 from jaxreg.inputs.boundary import Boundary, boundary
@@ -82,6 +83,7 @@ class Linear(Report):
         nonzero = abs(self.coef) > 0
         return nonzero.any(-1).sum(-1) if self.n_outputs else nonzero.sum(self._column_axis)
 
+    @usual_settings()
     @on_auto_axes
     def predict(
         self, X: Any, *, offset: Any = None, kind: Literal["response", "link", "class"] = "response"
@@ -96,6 +98,7 @@ class Linear(Report):
         if self.has_offset and offset is None:
             raise ValueError("offset is needed, since the model was fitted with one (0 for none)")
         frames.check_aligned(X, offset=offset)
+        frames.check_targets(self.target_names, offset=offset)
         given, X, p = X, read_new_rows(X, self.encoding), self.centre.shape[-1]
         edge = boundary(given, X, self, offset)
         coef, level, centre = known(self.coef), known(self.level), known(self.centre)

@@ -9,6 +9,7 @@ import numpy as np
 lazy from matplotlib.axes import Axes
 
 from jaxreg.base.control import is_tracer, namespace
+from jaxreg.base.settings import usual_settings
 from jaxreg.base.tree import static
 from jaxreg.base.warn import warn
 from jaxreg.inputs import arrays
@@ -78,6 +79,7 @@ class Path(Linear):
         """`RSS/sigma2 - n + 2 df`."""
         return self.criterion("cp")
 
+    @usual_settings()
     def criterion(self, name: str, *, sigma2: Any = None, gamma: float = 1.0) -> Values:
         """The criterion that `select` minimises, at each lambda.
 
@@ -110,6 +112,7 @@ class Path(Linear):
             )
         return score
 
+    @usual_settings()
     def select(self, criterion: str, *, sigma2: Any = None, gamma: float = 1.0) -> Fit:
         """The fit with the least criterion. Ties go to the larger lambda."""
         return self._fit_at(
@@ -209,6 +212,7 @@ class Path(Linear):
             n = n * (self.n_outputs or 1)
         return rules.criterion(name, self.deviance, self.df, self.n_nonzero, n, p, sigma2, gamma)
 
+    @usual_settings()
     def _profiled(self, name: str) -> Values:
         if self._needs_sigma2(name):
             warn(self._advice(name))

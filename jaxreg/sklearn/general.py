@@ -26,6 +26,7 @@ class _Penalized(BaseEstimator):
         penalty = Lasso() if self.penalty is None else self.penalty
         options |= {name: getattr(self, name) for name in _OPTIONS}
         arrays.choice("rule", self.rule, ["min", "1se"])
+        frames.check_aligned(X, groups=groups)
         if self.lam is not None:
             self.cv_, self.fit_ = None, fit(X, y, penalty, self.lam, **options)
         else:

@@ -140,7 +140,7 @@ class _Case:
         return [*chain(*zip(quick, sure, strict=True))]
 
     def ladder(
-        self, method: Method, most: int, block: int, stride: float, **flags: bool
+        self, method: Method, most: int, block: int, stride: float, **flags: Any
     ) -> list[Stage]:
         """One method on ever wider working sets, up to `most` columns."""
         plan, n, p, count, widths = self.plan, self.n, self.p, self.count, [most]

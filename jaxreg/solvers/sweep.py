@@ -121,7 +121,7 @@ def _rounds(
     start = _begin(problem, start, len(lams)) if isinstance(start, Point) else start
     start = _enter(stage, start) if isinstance(start, Position) else start
 
-    def round_(state: _State, count: Array) -> _State:
+    def round_(state: _State, count: Any) -> _State:
         now, setbacks, stride, floor = state
         opens = (count == 0) if stage.opening else np.False_
         rows, block = _next_block(stage, lams, now, stride * ~opens, floor)
@@ -230,7 +230,9 @@ def _attempt(
     elif as_moments:
         part = problem.replace(design=Gram(problem.design.gram()))
 
-    method = partial(jax.lax.cond, opens, stage.opening, stage.method) if stage.opening else stage.method
+    method = (
+        partial(jax.lax.cond, opens, stage.opening, stage.method) if stage.opening else stage.method
+    )
     b, n_iter, *given = method(part, start, lams, limits)
     b = b if given else part.tidied(b, lam)
     certificate = given[0] if given else certify(problem, b, lams, index)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.solvers import stages
+from jaxreg.solvers.homotopy import homotopy
 from tests.truth import PENALTIES, TALL, WIDE, close, compilations, problem, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxreg.GridEdgeWarning")
@@ -89,3 +91,18 @@ def test_bad_traced_values_show_in_converged(penalty):
         args[i].flat[0] = bad
         assert not run(*args).converged, (i, bad)
     assert not run(X, y, 0.1, np.zeros(40), np.ones(6)).converged
+
+
+def test_newton_steps_take_over_in_the_lanes_where_the_homotopy_fails(monkeypatch, x64):
+    def stumbling(problem, start, lams, limits):
+        b, n_iter = homotopy(problem, start, lams, limits)
+        return jnp.where(lams[:, None] < 0.05, jnp.nan, b), n_iter
+
+    X, y = problem((31, 4))
+    X, lams = X[:, [0, 0, 1, 2, 3]], np.array([[0.4, 0.2, 0.1], [0.1, 0.01, 0], [1e-3, 1e-4, 0]])
+    expected = [jaxreg.path(X, y, jaxreg.Lasso(), x) for x in lams]
+    monkeypatch.setattr(stages, "homotopy", stumbling)
+    found = jax.vmap(lambda x: jaxreg.path(X, y, jaxreg.Lasso(), x))(lams)
+    assert found.converged.all()
+    close(found.deviance, [path.deviance for path in expected])
+    close(found.df[:, :2], [path.df[:2] for path in expected])

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info
 
 import jaxreg
 from jaxreg.base import progress
-from jaxreg.base.threads import in_threads
+from jaxreg.base.threads import in_threads, one_blas_thread
 from jaxreg.solvers import sweep
 from tests.truth import WIDE, close, problem
 
@@ -71,6 +71,16 @@ def blas_threads():
     return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
 
+def test_calls_that_overlap_give_blas_its_threads_back():
+    in_threads([int, int])
+    limits, first, second = blas_threads(), one_blas_thread(), one_blas_thread()
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert set(blas_threads()) == {1}
+    assert blas_threads() == limits
+
+
 def test_ctrl_c_waits_for_no_thread_and_stops_them_all(request):
     # A job that a shell put in the background would ignore the signal.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -91,5 +101,5 @@ def test_ctrl_c_waits_for_no_thread_and_stops_them_all(request):
     release.set()
     for thread in set(threading.enumerate()) - before:
         thread.join()
-    assert len(started) <= os.cpu_count()
+    assert len(started) <= os.process_cpu_count()
     assert blas_threads() == limits

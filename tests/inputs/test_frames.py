@@ -167,14 +167,35 @@ def test_bad_new_rows(frame):
 def test_a_pandas_index_must_agree():
     shuffled, ones = FRAME.sample(frac=1, random_state=0), pd.Series(np.ones(40))
     for name in ("y", "sample_weight", "offset", "folds"):
-        with pytest.raises(ValueError, match=f"{name}'s index differs"):
+        with pytest.raises(ValueError, match=f"index of {name} differs"):
             jaxreg.cv(shuffled, **{"y": y, "penalty": Lasso(), name: ones})
-    with pytest.raises(ValueError, match="y's index differs"):
+    with pytest.raises(ValueError, match="index of y differs"):
         jaxreg.fit(shuffled, (ones, ones), Lasso(), 0.1, loss="cox")
     fit = jaxreg.fit(shuffled, pd.Series(y).loc[shuffled.index], Lasso(), 0.01)
     assert violation(X, y, fit) < 1e-10
-    with pytest.raises(ValueError, match="offset's index differs"):
+    with pytest.raises(ValueError, match="index of offset differs"):
         fit.predict(shuffled, offset=ones)
+    for name in ("groups", "strata"):
+        with pytest.raises(ValueError, match=f"index of {name} differs"):
+            jaxreg.cv(shuffled, y, Lasso(), folds=jaxreg.kfold(2, **{name: ones}))
+
+
+def test_targets_named_in_another_order_are_refused():
+    Y = pd.DataFrame({"v": y, "u": -y})
+    swapped, lam = Y[["u", "v"]], pd.Series({"u": 0.1, "v": 0.2})
+    fit = jaxreg.fit(X, Y, Ridge(), lam[Y.columns], offset=Y / 2)
+    assert fit.lam.tolist() == [0.2, 0.1]
+    for name, call in [
+        ("lam", lambda: jaxreg.fit(X, Y, Ridge(), lam)),
+        ("bound", lambda: jaxreg.fit(X, Y, Ridge(), bound=lam)),
+        ("offset", lambda: jaxreg.fit(X, Y, Ridge(), 1, offset=swapped)),
+        ("offset", lambda: fit.predict(X, offset=swapped)),
+        ("y", lambda: jaxreg.moments([(X, Y), (X, swapped)])),
+    ]:
+        with pytest.raises(
+            ValueError, match=f"{name} must list the targets in this order: 'v', 'u'"
+        ):
+            call()
 
 
 def test_factors_and_bounds_by_name():
@@ -200,6 +221,17 @@ def test_factors_and_bounds_by_name():
             jaxreg.fit(FRAME, y, Lasso(), 0.05, **options)
 
 
+def test_a_series_goes_by_name_only_where_its_index_has_the_columns():
+    def order(columns, index):
+        encoding = read_design(pd.DataFrame(Z[:, :3], columns=columns))[1]
+        return "".join(encoding.spread("bands", pd.Series(list("uvw")[: len(index)], index)))
+
+    assert order(["a", "b", "c"], ["c", "a", "b"]) == order([7, 8, 9], [9, 7, 8]) == "vwu"
+    assert order(["a", "b", "c"], [2, 0, 1]) == order([7, 8, 9], [2, 0, 1]) == "uvw"
+    with pytest.raises(ValueError, match="bands lacks the column 'b'"):
+        order(["a", "b", "c"], ["c", "a"])
+
+
 def test_a_factor_stays_whole():
     terms = ["a", "city", "city", "b", "flag", "size"]
     ours, theirs = jaxreg.stepwise(FRAME, y), jaxreg.stepwise(X, y, groups=terms)
@@ -211,6 +243,7 @@ def test_a_factor_stays_whole():
     for penalty, groups in [
         (GroupLasso(), terms),
         (GroupLasso([0, 1, 0, 2, 1]), [0, 1, 1, 0, 2, 1]),
+        (GroupLasso(pd.Series([0, 1, 0, 2, 1], FRAME.columns)[::-1]), [0, 1, 1, 0, 2, 1]),
     ]:
         fit = jaxreg.fit(FRAME, y, penalty, 0.1)
         close(fit.coef, jaxreg.fit(X, y, GroupLasso(groups), 0.1).coef)
