@@ -1,7 +1,6 @@
 """Arrays that are spread over several devices, and perhaps over several processes."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from jaxreg.base.numerics import combined, dot, symmetric
+from jaxreg.base.numerics import dot
 from jaxreg.base.tree import Record
 
 _STRIP = 2048
@@ -116,25 +115,6 @@ def sum_of_strips(
 
     zero = jnp.zeros_like(jax.eval_shape(strip, 0))
     return jax.lax.fori_loop(0, -(-n // size), lambda i, sums: sums + strip(i * size), zero)
-
-
-def gram_of(Z: jax.Array) -> jax.Array:
-    """Z'Z. On one CPU, a small one is a loop that ends before a product has woken its threads."""
-    (n, p), depth = Z.shape, 6
-    if p > 128 or n * p**2 > 2**22 or Z.dtype != np.float64 or is_spread(Z) or not for_cpu():
-        return symmetric(Z, Z, 0)
-    cuts = list(itertools.pairwise([0, *range(16, p - 8, 24), p]))
-
-    def add(strips: list[jax.Array], rows: jax.Array) -> tuple[list[jax.Array], None]:
-        more = (combined(rows[:, top:end].T, rows[:, :end]) for top, end in cuts)
-        return list(map(jnp.add, strips, more, strict=True)), None
-
-    zeros = [jnp.zeros((end - top, end), Z.dtype) for top, end in cuts]
-    strips, _ = jax.lax.scan(
-        add, zeros, jnp.pad(Z, ((0, -n % depth), (0, 0))).reshape(-1, depth, p)
-    )
-    lower = jnp.concatenate([jnp.pad(x, ((0, 0), (0, p - x.shape[1]))) for x in strips])
-    return jnp.where(np.tri(p, dtype=bool), lower, lower.T)
 
 
 def on_host(x: Any) -> np.ndarray:

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.base.derivatives import with_derivatives
-from jaxreg.base.devices import gram_of, sum_of_strips
+from jaxreg.base.devices import sum_of_strips
+from jaxreg.base.gram import gram_of
 from jaxreg.base.numerics import apart, applied, at, dot, eps, inner, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.sparse import Sparse, by_products

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.base.numerics import eps, ratio, root, take
+from jaxreg.base.numerics import apart, eps, ratio, root, take
 from jaxreg.base.tree import Record
 from jaxreg.design.forms import Design, Gram, Response
 from jaxreg.design.guide import Part
@@ -95,7 +95,7 @@ class Problem(Record):
 
     def size(self, b: Array) -> Array:
         """A bound on the terms that are summed in a correlation at b."""
-        return root(self.response.total) + jnp.abs(b).sum(-1)
+        return root(self.response.total) + apart(jnp.abs(b)).sum(-1)
 
     def noise(self, b: Array) -> Array:
         """The rounding error of a correlation at b."""
