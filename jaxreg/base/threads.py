@@ -14,7 +14,7 @@ lazy from threadpoolctl import ThreadpoolController
 from jaxreg.base import progress
 from jaxreg.base.settings import usual_settings
 
-_lock, _limit, _scopes = threading.Lock(), contextlib.ExitStack(), 0
+_limited = threading.Lock()
 _in_order = ContextVar("in order", default=False)
 
 
@@ -62,20 +62,14 @@ def in_order() -> Iterator[None]:
 def one_blas_thread() -> Iterator[None]:
     """A scope without LAPACK's own threads, which spin against others at many times the cost.
 
-    The limit is the whole process's, so the last of any scopes that overlap lifts it.
+    The limit is the whole process's. A scope that opens within another leaves it alone, or it
+    would put back that other's limit for good.
     """
-    global _scopes
-    with _lock:
-        if not _scopes:
-            _limit.enter_context(_native_pools().limit(limits=1, user_api="blas"))
-        _scopes += 1
-    try:
+    with contextlib.ExitStack() as stack:
+        if _limited.acquire(blocking=False):
+            stack.callback(_limited.release)
+            stack.enter_context(_native_pools().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _lock:
-            _scopes -= 1
-            if not _scopes:
-                _limit.close()
 
 
 @functools.cache

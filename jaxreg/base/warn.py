@@ -4,10 +4,12 @@ import sys
 import traceback
 import warnings
 
+_INSIDE = ("jaxreg", "contextlib", "sklearn")
+
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn from the first frame outside this package and scikit-learn, which wraps its methods."""
+    """Warn from the first frame outside this package and what wraps its functions."""
     stack = traceback.walk_stack(sys._getframe())
     modules = (frame.f_globals.get("__name__", "").split(".")[0] for frame, _ in stack)
-    outside = (depth for depth, name in enumerate(modules, 1) if name not in ("jaxreg", "sklearn"))
+    outside = (depth for depth, name in enumerate(modules, 1) if name not in _INSIDE)
     warnings.warn(message, category, stacklevel=next(outside, 1))
