@@ -53,7 +53,7 @@ def test_all_solvers_agree(penalty, shape, seed):
 
 
 @penalties
-@shapes
+@pytest.mark.parametrize("shape", [TALL, slow(WIDE)])
 @given(seeds, lams)
 def test_column_order_units_and_shifts(penalty, shape, seed, lam):
     X, y = problem(shape, seed)

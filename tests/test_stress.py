@@ -10,8 +10,15 @@ from tests.truth import slow
 OPTIMIZED = True  # compiled as for users
 
 
-@pytest.mark.parametrize("mix", [*stress.MIXES, slow("groups")])
-@pytest.mark.parametrize("shape", stress.SHAPES[:2])
+@pytest.mark.parametrize(
+    ("shape", "mix"),
+    [
+        *((stress.SHAPES[0], mix) for mix in stress.MIXES),
+        (stress.SHAPES[1], 1),
+        slow(stress.SHAPES[0], "groups"),
+        *(slow(stress.SHAPES[1], mix) for mix in (0, 0.3, "groups")),
+    ],
+)
 def test_least_squares(shape, mix):
     assert not any(stress.fault(seed, "gaussian", shape, mix) for seed in range(20))
 

@@ -15,7 +15,7 @@ LAMS = np.array([0.03, 0.2])
     ("make", "parameter", "shape"),
     [
         (jaxreg.MCP, 9.0, (30, 6)),
-        (lambda _: jaxreg.Bridge(1.5), 0.0, (30, 6)),
+        slow(lambda _: jaxreg.Bridge(1.5), 0.0, (30, 6)),
         slow(lambda share: jaxreg.GroupLasso(np.arange(36) // 6, share), 0.1, (10, 36)),
     ],
     ids=["MCP", "Bridge", "GroupLasso"],

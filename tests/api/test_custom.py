@@ -46,10 +46,11 @@ class Pairs:
         return v * jnp.maximum(1 - step * level / norm, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
-        slow(WIDE, {"standardize": False}),
+        (WIDE, {"standardize": False}),
         (TALL, {"fit_intercept": False, "bounds": (0, 1)}),
     ],
 )

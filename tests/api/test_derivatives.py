@@ -40,7 +40,7 @@ def call(verb, kind, args, **options):
         slow(Ridge, WIDE, False, RAW),
         slow(Ridge, WIDE, True, {"solver": "newton"}),
         (Lasso, TALL, True, {"solver": "homotopy"}),
-        (Lasso, WIDE, False, {}),
+        slow(Lasso, WIDE, False, {}),
         slow(Lasso, TALL, False, {"solver": "ista", "tol": 1e-14, "fit_intercept": False}),
         (ElasticNet, TALL, True, RAW),
     ],
@@ -141,7 +141,7 @@ def test_zero_weights_constant_columns_and_factors_of_zero_or_inf(kind, folds, s
     ("penalty", "solver", "lam"),
     [
         slow(Ridge(), "auto", 0.5),
-        (Ridge(), "auto", 0.0),
+        slow(Ridge(), "auto", 0.0),
         (Lasso(), "auto", 0.5),
         slow(Lasso(), "newton", 0.5),
     ],
@@ -162,6 +162,7 @@ def test_duplicate_columns_act_as_one(penalty, solver, lam):
     jax.tree.map(close, found, expected)
 
 
+@pytest.mark.slow
 def test_the_influence_of_rows_that_were_left_out_of_tall_data():
     X, y = problem((60_000, 40))
     w = 1.0 * (np.arange(len(y)) < 20_000)

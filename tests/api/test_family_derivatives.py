@@ -41,7 +41,8 @@ def test_check_grads(x64, name):
     check_grads(jax.jit(outputs), (args,), order=2, eps=1e-6)
 
 
-@pytest.mark.parametrize("folds", [2, slow("alo")])
+@pytest.mark.slow
+@pytest.mark.parametrize("folds", [2, "alo"])
 def test_derivatives_of_the_cross_validated_error(x64, folds):
     X, _ = problem((30, 4))
     y = response("binomial", X)

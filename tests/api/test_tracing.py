@@ -50,7 +50,7 @@ def test_jit(penalty, shape, x64):
 
 
 @pytest.mark.parametrize(
-    ("penalty", "shape"), [(PENALTIES[0], WIDE), (PENALTIES[1], TALL), slow(PENALTIES[2], WIDE)]
+    ("penalty", "shape"), [slow(PENALTIES[0], WIDE), (PENALTIES[1], TALL), slow(PENALTIES[2], WIDE)]
 )
 def test_vmap_over_weights_and_lambdas(penalty, shape, x64):
     X, y = problem(shape)

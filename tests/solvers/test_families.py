@@ -23,9 +23,8 @@ def check_path(name, X, y, penalty=None, lams=100, tol=1e-6, **options):
     return path
 
 
-@pytest.mark.parametrize(
-    "name", ["binomial", slow("poisson"), slow("multinomial"), slow("huber"), slow("efron")]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["binomial", "poisson", "multinomial", "huber", "efron"])
 def test_default_path_on_hard_designs(name):
     X, _ = problem(SHAPE)
     y, twins = response(name, X), np.column_stack([X[:, :6], X[:, 0], -2 * X[:, 1]])
@@ -152,7 +151,7 @@ def test_huber_far_from_least_squares():
 
 @pytest.mark.parametrize(
     ("name", "penalty"),
-    [("binomial", MCP(30.0)), ("poisson", Bridge(0.5)), slow("breslow", Bridge(1.5))],
+    [("binomial", MCP(30.0)), slow("poisson", Bridge(0.5)), slow("breslow", Bridge(1.5))],
 )
 def test_curved_penalties_are_stationary(name, penalty):
     X, _ = problem(SHAPE)

@@ -14,7 +14,7 @@ from tests.truth import close, problem, ridge, slow, violation
 
 @pytest.mark.parametrize(
     ("penalty", "shape"),
-    [(Lasso(), (530, 520)), (ElasticNet(), (140, 500)), slow(ElasticNet(), (1100, 520))],
+    [(Lasso(), (530, 520)), slow(ElasticNet(), (140, 500)), slow(ElasticNet(), (1100, 520))],
 )
 def test_least_squares_on_a_working_set_and_on_all_columns(penalty, shape):
     X, y = problem(shape, correlation=0)
@@ -44,9 +44,10 @@ def test_other_losses(name, penalty, shape, correlation):
         assert families.violation(name, X, y, fit) < 1e-7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "shape"),
-    [("gaussian", (480, 140)), slow("gaussian", (60, 1100)), slow("binomial", (330, 200))],
+    [("gaussian", (480, 140)), ("gaussian", (60, 1100)), ("binomial", (330, 200))],
 )
 def test_groups(name, shape):
     X, y = problem(shape)

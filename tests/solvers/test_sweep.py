@@ -120,7 +120,7 @@ def test_opposite_columns():
 
 
 @pytest.mark.parametrize("solver", ["auto", "fista"])
-@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize("shape", [TALL, slow(WIDE)])
 def test_warm_starts(shape, solver):
     X, y = problem(shape)
     cold = jaxreg.fit(X, y, jaxreg.Lasso(), 0.02, solver=solver)
