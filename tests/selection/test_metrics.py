@@ -43,7 +43,7 @@ def weighted(metric):
         ("binomial", "deviance", lambda *args: 2 * weighted(metrics.log_loss)(*args)),
         slow("multinomial", "misclassification", lambda y, p, w: w @ (y != p.argmax(1)) / w.sum()),
         slow("multinomial", metrics.log_loss, weighted(metrics.log_loss)),
-        slow("cox", "concordance", concordance),
+        ("cox", "concordance", concordance),
         ("gaussian", "correlation", correlation),
         ("gaussian", lambda y, p: abs(1 - p / y), weighted(metrics.mean_absolute_percentage_error)),
         ("gaussian", jaxreg.Metric(metrics.r2_score, True), weighted(metrics.r2_score)),
