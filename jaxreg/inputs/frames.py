@@ -96,14 +96,15 @@ def check_aligned(X: Any, **others: Any) -> None:
                 )
 
 
-def check_targets(names: Sequence[str] | None, **others: Any) -> None:
+def check_targets(names: tuple[str, ...] | None, **others: Any) -> None:
     """Refuse arguments that have the targets' names in another order, which goes by position."""
-    for name, value in others.items() if names else ():
-        own = column_names(name, value) or tuple(map(str, arrays.index(value, ())))
-        if own != names and sorted(own) == sorted(names or ()):
-            raise ValueError(
-                f"{name} must list the targets in this order: {arrays.some(names or ())}"
-            )
+    if names is None:
+        return
+    for name, value in others.items():
+        labels = column_names(name, value) or arrays.index(value, ())
+        own = tuple(map(str, labels)) if len(labels) == len(names) else names
+        if own != names and set(own) == set(names):
+            raise ValueError(f"{name} must list the targets in this order: {arrays.some(names)}")
 
 
 def _terms(frame: nw.DataFrame[Any]) -> tuple[str, ...]:

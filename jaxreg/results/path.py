@@ -112,7 +112,6 @@ class Path(Linear):
             )
         return score
 
-    @usual_settings()
     def select(self, criterion: str, *, sigma2: Any = None, gamma: float = 1.0) -> Fit:
         """The fit with the least criterion. Ties go to the larger lambda."""
         return self._fit_at(

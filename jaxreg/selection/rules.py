@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from jaxreg.base.control import namespace
+from jaxreg.base.settings import usual_settings
 
 CRITERIA = ("aic", "aicc", "bic", "ebic", "gcv", "cp")
 
 
+@usual_settings()
 def lowest(lams: Any, score: Any) -> Any:
     """The index of the least score. Ties go to the larger lambda, and a NaN is never chosen."""
     xp = namespace(lams, score)
@@ -16,6 +18,7 @@ def lowest(lams: Any, score: Any) -> Any:
     return _largest(lams, score == best)
 
 
+@usual_settings()
 def within_one_se(lams: Any, error: Any, se: Any) -> Any:
     """The index of the largest lambda whose error is within one standard error of the least."""
     xp, best = namespace(lams, error), lowest(lams, error)

@@ -230,9 +230,9 @@ def _attempt(
     elif as_moments:
         part = problem.replace(design=Gram(problem.design.gram()))
 
-    method = (
-        partial(jax.lax.cond, opens, stage.opening, stage.method) if stage.opening else stage.method
-    )
+    method = stage.method
+    if stage.opening:
+        method = partial(jax.lax.cond, opens, stage.opening, method)
     b, n_iter, *given = method(part, start, lams, limits)
     b = b if given else part.tidied(b, lam)
     certificate = given[0] if given else certify(problem, b, lams, index)
